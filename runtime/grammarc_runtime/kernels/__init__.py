@@ -1,0 +1,1 @@
+"""Numba kernels. Importing any module here imports Numba, so import them late."""

@@ -1,0 +1,97 @@
+"""The decorators that compile kernels and cache them on disk.
+
+Numba's own cache watches only the file that defines a function, and lives beside it. Ours is keyed on
+every source in this folder, and lives in the user's cache, so a read-only install works.
+"""
+
+import hashlib
+import sys
+import tempfile
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numba.core import caching
+
+from grammarc_runtime.files import cache_folder
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels never allocate arrays, so reference counting (_nrt) would only cost time.
+_OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}
+
+
+def inner(function: Function) -> Function:
+    """Compile a function that only other kernels call."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def kernel(function: Function) -> Function:
+    """Compile, on first use, a function that Python calls. It holds the GIL, so each call is atomic."""
+    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher._cache = _KernelCache(function) if _writable_folder() else _NoCache()
+    return cast(Function, dispatcher)
+
+
+@cache
+def _sources_digest() -> str:
+    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
+    for source in sorted(Path(__file__).parent.glob("*.py")):
+        digest.update(source.read_bytes())
+    return digest.hexdigest()[:16]
+
+
+@cache
+def _writable_folder() -> Path | None:
+    folder = cache_folder("kernels") / _sources_digest()
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        tempfile.TemporaryFile(dir=folder).close()
+    except OSError:
+        return None
+    return folder
+
+
+@cache
+def _announce_compiling() -> None:
+    folder = _writable_folder()
+    kept = f"they are kept in {folder}" if folder else "set GRAMMARC_CACHE to a writable folder to keep them"
+    print(f"grammarc: compiling kernels, once (under a minute); {kept}", file=sys.stderr, flush=True)
+
+
+class _Locator(caching._CacheLocator):  # type: ignore[misc]
+    def get_cache_path(self) -> str:
+        return str(_writable_folder())
+
+    def get_source_stamp(self) -> str:
+        return _sources_digest()
+
+    def get_disambiguator(self) -> str:
+        return "kernel"
+
+    @classmethod
+    def from_function(cls, py_func: Any, py_file: str) -> "_Locator":
+        locator = cls()
+        locator._py_file = py_file
+        return locator
+
+
+class _CacheImpl(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (_Locator,)
+
+
+class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
+    _impl_class = _CacheImpl
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        compiled = super().load_overload(sig, target_context)
+        if compiled is None:
+            _announce_compiling()
+        return compiled
+
+
+class _NoCache(caching.NullCache):  # type: ignore[misc]
+    def load_overload(self, sig: Any, target_context: Any) -> None:
+        _announce_compiling()

@@ -1,0 +1,34 @@
+"""The named resource limits."""
+
+from dataclasses import dataclass, fields
+
+from grammarc_runtime.arguments import whole_number
+from grammarc_runtime.errors import LimitError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Bounds on the time and memory that one grammar may take; docs/limits.md gives their costs."""
+
+    max_states: int = 3_000_000
+    """States made while the rules are turned into an automaton."""
+    max_regex_states: int = 50_000
+    """States of the deterministic automaton of one regex, terminal or schema string."""
+    max_schema_cases: int = 2_000
+    """Alternatives that one JSON Schema's `allOf`, `oneOf`, `not` and `if` may multiply out to."""
+    max_table_bytes: int = 64 << 20
+    """Memory for precomputing masks. Past it, nothing is refused: the rest is computed on demand."""
+    max_cache_bytes: int = 64 << 20
+    """Memory for parser states at inference time. Past it, they are dropped and rebuilt as needed."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            object.__setattr__(self, field.name, whole_number(field.name, getattr(self, field.name)))
+
+
+def limit_error(limits: Limits, name: str, what: str) -> LimitError:
+    """The error for `what` (a phrase such as "the regex /a+/") having outgrown the limit `name`."""
+    return LimitError(
+        f"{what} needs more than {name} = {getattr(limits, name):,}; "
+        f"simplify it, or raise the limit with Limits({name}=N) or --limit {name}=N"
+    )

@@ -1,0 +1,137 @@
+"""A tokenizer's tokens, as the bytes that each adds to the text.
+
+Each id is one of three kinds. A *text* token has bytes. A *control* token has a spelling and no bytes;
+end tokens are control tokens, though their spelling may be unknown. An id with neither is unused.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from itertools import pairwise
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from grammarc_runtime.arguments import token_id
+from grammarc_runtime.errors import VocabularyError
+
+
+class Vocabulary:
+    """The bytes of every token, the tokens that end a generation, and the spellings of control tokens."""
+
+    # Token t is _text[_offsets[t]:_offsets[t + 1]]. Flat, so that loading a .grc builds no Python list.
+    _text: bytes
+    _offsets: NDArray[np.int32]
+    _end_tokens: tuple[int, ...]
+    _special_tokens: dict[str, int]
+
+    def __init__(
+        self,
+        tokens: Iterable[bytes],
+        *,
+        end_tokens: Iterable[int],
+        special_tokens: Mapping[str, int] | None = None,
+    ) -> None:
+        """End tokens and special tokens are never text: bytes given for one become its spelling."""
+        try:
+            pieces, ends, named = list(tokens), list(end_tokens), dict(special_tokens or {})
+        except (TypeError, ValueError) as error:
+            raise VocabularyError(
+                f"give tokens as a list of bytes, end_tokens as a list of ids "
+                f"and special_tokens as a dict from spelling to id ({error})"
+            ) from None
+        for token, piece in enumerate(pieces):
+            if not isinstance(piece, bytes):
+                raise VocabularyError(f"token {token} must be bytes, not {type(piece).__name__}")
+        if not ends:
+            raise VocabularyError("the vocabulary has no end token, so no generation could end")
+        self._end_tokens = tuple(sorted({token_id(token, len(pieces)) for token in ends}))
+        for spelling, token in named.items():
+            if not isinstance(spelling, str) or not spelling:
+                raise VocabularyError(f"special token {token} must have a non-empty str as its spelling")
+            named[spelling] = token_id(token, len(pieces))
+        for token in sorted(set(self._end_tokens) - set(named.values())):
+            if pieces[token]:
+                named.setdefault(pieces[token].decode(errors="replace"), token)
+        for token in (*self._end_tokens, *named.values()):
+            pieces[token] = b""
+        self._special_tokens = dict(sorted(named.items(), key=lambda item: (item[1], item[0])))
+        self._text = b"".join(pieces)
+        self._offsets = np.cumsum([0, *map(len, pieces)], dtype=np.int32)
+
+    @classmethod
+    def load(
+        cls, source: str | os.PathLike[str] | Any, *, end_tokens: Iterable[int | str] | None = None
+    ) -> Vocabulary:
+        """Read a GGUF file, a `tokenizer.json`, a model folder, a hub id or a live `llama_cpp.Llama`.
+
+        `end_tokens`, as ids or spellings, replaces the end tokens that the source implies.
+        """
+        from grammarc_runtime.readers import read_vocabulary
+
+        return read_vocabulary(source, end_tokens)
+
+    @classmethod
+    def _from_flat_unchecked(
+        cls, text: bytes, offsets: NDArray[np.int32], end_tokens: tuple[int, ...], special: dict[str, int]
+    ) -> Vocabulary:
+        vocabulary = cls.__new__(cls)
+        vocabulary._text, vocabulary._offsets = text, offsets
+        vocabulary._end_tokens, vocabulary._special_tokens = end_tokens, special
+        return vocabulary
+
+    @property
+    def end_tokens(self) -> tuple[int, ...]:
+        return self._end_tokens
+
+    @property
+    def special_tokens(self) -> Mapping[str, int]:
+        """The id of each control token, by its spelling."""
+        return MappingProxyType(self._special_tokens)
+
+    def token_bytes(self, token: int) -> bytes:
+        """The bytes that a text token adds; empty for a control token."""
+        token = token_id(token, len(self))
+        return self._text[self._offsets[token] : self._offsets[token + 1]]
+
+    def decode(self, tokens: Iterable[int]) -> str:
+        """The text of `tokens`, with control tokens spelled out and U+FFFD for an unfinished character."""
+        pieces = (self.token_bytes(token) or self._spellings.get(token, b"") for token in tokens)
+        return b"".join(pieces).decode(errors="replace")
+
+    @cached_property
+    def _pieces(self) -> list[bytes]:
+        return [self._text[start:end] for start, end in pairwise(self._offsets.tolist())]
+
+    @cached_property
+    def _spellings(self) -> dict[int, bytes]:
+        return {
+            token: text.encode(errors="replace") for text, token in reversed(self._special_tokens.items())
+        }
+
+    def __len__(self) -> int:
+        return len(self._offsets) - 1
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Vocabulary):
+            return NotImplemented
+        return self is other or (
+            self._end_tokens == other._end_tokens
+            and self._special_tokens == other._special_tokens
+            and self._text == other._text
+            and np.array_equal(self._offsets, other._offsets)
+        )
+
+    def __hash__(self) -> int:
+        return hash((self._text, self._end_tokens))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        flat = (self._text, self._offsets, self._end_tokens, self._special_tokens)
+        return Vocabulary._from_flat_unchecked, flat
+
+    def __repr__(self) -> str:
+        return f"<Vocabulary of {len(self):,} tokens, ending with {list(self._end_tokens)}>"

@@ -1,0 +1,8 @@
+from hypothesis import HealthCheck, settings
+
+# Seeded, so that a failure in CI is a failure everywhere. `--hypothesis-profile=thorough` searches further.
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.register_profile("thorough", settings.get_profile("seeded"), derandomize=False, max_examples=3000)
+settings.load_profile("seeded")
