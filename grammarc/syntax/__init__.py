@@ -1,0 +1,120 @@
+"""Readers from each syntax to `Grammar`. Each is imported only when its syntax is used."""
+
+from __future__ import annotations
+
+import difflib
+import importlib
+import os
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal, TypeAlias, TypedDict, Unpack
+
+from grammarc.grammar import Grammar
+from grammarc.source import Source
+from grammarc_runtime.errors import ArgumentError
+from grammarc_runtime.limits import Limits
+
+GrammarInput: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | type[Any] | bool
+
+
+class ReadOptions(TypedDict, total=False):
+    """What `parse` takes besides the syntax. An option left out, or None, has its default."""
+
+    start: str | None
+    lexer: Literal["dynamic", "dynamic_complete"] | None
+    max_ignored: int | None
+    lenient: bool | None
+    whitespace: Literal["flexible", "compact"] | None
+    closed_objects: bool | None
+    documents: Mapping[str, Any] | None
+
+
+SYNTAX_BY_SUFFIX = {".gbnf": "gbnf", ".lark": "lark", ".regex": "regex", ".json": "json-schema"}
+OPTIONS_BY_SYNTAX = {
+    "gbnf": ("start",),
+    "lark": ("start", "lexer", "max_ignored"),
+    "regex": (),
+    "json-schema": ("lenient", "whitespace", "closed_objects", "documents"),
+}
+
+
+def parse(
+    source: GrammarInput,
+    *,
+    syntax: str | None = None,
+    limits: Limits | None = None,
+    **options: Unpack[ReadOptions],
+) -> Grammar:
+    """Read a grammar from its text, a `Path`, or a JSON Schema as a dict or a Pydantic model class.
+
+    Text is GBNF unless `syntax` says otherwise; a file's suffix gives its syntax.
+    """
+    grammar = read_quietly(source, syntax=syntax, limits=limits, **options)
+    for warning in grammar.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return grammar
+
+
+def read_quietly(
+    source: GrammarInput,
+    *,
+    syntax: str | None = None,
+    limits: Limits | None = None,
+    **options: Unpack[ReadOptions],
+) -> Grammar:
+    """`parse`, leaving it to the caller to show `Grammar.warnings`."""
+    syntax = syntax_of(source, syntax)
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given:
+        _check_option(name, syntax)
+    reader = importlib.import_module(f"{__name__}.{syntax.replace('-', '_')}")
+    grammar: Grammar = reader.read(source_of(source), limits=checked_limits(limits), **given)
+    return grammar
+
+
+def source_of(source: GrammarInput) -> Source:
+    if isinstance(source, str):
+        return Source.from_text(source)
+    if isinstance(source, os.PathLike):
+        return Source.read(Path(source))
+    from grammarc.syntax.json_schema import source_from_object
+
+    return source_from_object(source)
+
+
+def syntax_of(source: GrammarInput, syntax: str | None) -> str:
+    """The syntax that `source` will be read in."""
+    known = ", ".join(OPTIONS_BY_SYNTAX)
+    if syntax is not None and syntax not in list(OPTIONS_BY_SYNTAX):
+        raise ArgumentError(f"unknown syntax {syntax!r}; use one of {known}")
+    if isinstance(source, str):
+        return syntax or "gbnf"
+    if isinstance(source, os.PathLike):
+        if syntax := syntax or SYNTAX_BY_SUFFIX.get(Path(source).suffix.lower()):
+            return syntax
+        raise ArgumentError(
+            f"{source}: its suffix is none of {', '.join(SYNTAX_BY_SUFFIX)}, "
+            f"so give its syntax (--syntax): one of {known}"
+        )
+    if not isinstance(source, Mapping | type | bool) or syntax not in (None, "json-schema"):
+        raise ArgumentError(
+            f"a {syntax + ' ' if syntax else ''}grammar cannot be a {type(source).__name__}: "
+            "give a str or a Path, or for JSON Schema also a dict or a Pydantic model class"
+        )
+    return "json-schema"
+
+
+def checked_limits(limits: Limits | None) -> Limits:
+    if limits is not None and not isinstance(limits, Limits):
+        raise ArgumentError(f"limits must be a grammarc.Limits, not {type(limits).__name__}")
+    return limits or Limits()
+
+
+def _check_option(name: str, syntax: str) -> None:
+    if name in OPTIONS_BY_SYNTAX[syntax]:
+        return
+    if owners := [owner for owner, names in OPTIONS_BY_SYNTAX.items() if name in names]:
+        raise ArgumentError(f"the option {name} is for {' and '.join(owners)} grammars, not {syntax}")
+    nearest = difflib.get_close_matches(name, list(ReadOptions.__annotations__), n=1)
+    raise ArgumentError(f"unknown option {name}" + (f"; did you mean {nearest[0]}?" if nearest else ""))
