@@ -105,15 +105,7 @@ class Dfa:
         return not self.accepting
 
     def matches(self, text: str) -> bool:
-        state = 0
-        for point in map(ord, text):
-            for ranges, target in self.transitions[state]:
-                if any(low <= point <= high for low, high in ranges):
-                    state = target
-                    break
-            else:
-                return False
-        return state in self.accepting
+        return follow(self.transitions, 0, text) in self.accepting
 
     def intersect(self, other: Dfa, *, limits: Limits = _DEFAULT_LIMITS, what: str = "a regex") -> Dfa:
         if self in (other, Dfa.anything()):
@@ -252,12 +244,33 @@ def explore(
     return keys, rows
 
 
+def follow(rows: Sequence[Edges], state: int, text: str) -> int | None:
+    """The state that `text` leads to, if it leads anywhere."""
+    for point in map(ord, text):
+        for ranges, target in rows[state]:
+            if any(low <= point <= high for low, high in ranges):
+                state = target
+                break
+        else:
+            return None
+    return state
+
+
 def overlay(first: Iterable[tuple[Ranges, Key]], second: Edges) -> Iterator[tuple[Ranges, tuple[Key, int]]]:
     """The edges of a pair of states that read the same character."""
     for ranges, target in first:
         for other_ranges, other_target in second:
             if shared := common_ranges(ranges, other_ranges):
                 yield shared, (target, other_target)
+
+
+def determinize(edges: Sequence[tuple[Ranges, Key]]) -> Iterator[tuple[Ranges, frozenset[Key]]]:
+    """Edges that may overlap, as edges that do not, each to the set of targets that its characters reach."""
+    alphabet = Alphabet(ranges for ranges, _ in edges)
+    masks = [(alphabet.masks[ranges], target) for ranges, target in edges]
+    for part in alphabet.split({mask for mask, _ in masks}):
+        if targets := frozenset(target for mask, target in masks if mask & part):
+            yield alphabet.ranges(part), targets
 
 
 def readable_character(ranges: Ranges) -> str:

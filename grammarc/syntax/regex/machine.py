@@ -12,12 +12,12 @@ Threads in a tuple are in the order in which `re` would try them.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from grammarc.expressions import Ranges
 from grammarc.syntax.dfa import Alphabet, Dfa
-from grammarc.syntax.regex.tree import Atomic, Branch, Concat, Look, Loop, Node, Set, nodes
+from grammarc.syntax.regex.tree import Atomic, Branch, Concat, Look, Loop, Node, Set, most_copies, nodes
 from grammarc_runtime.limits import Limits, limit_error
 
 Conditions: TypeAlias = frozenset[tuple[bool, "ThreadSet"]]
@@ -54,8 +54,10 @@ _Frame: TypeAlias = Node | _Round | _Within
 class Machine:
     """The states of some regexes that read one text. `what` names them in a LimitError."""
 
-    def __init__(self, roots: Iterable[Node], limits: Limits, what: str) -> None:
+    def __init__(self, roots: Sequence[Node], limits: Limits, what: str) -> None:
         self.limits, self.what = limits, what
+        if any(most_copies(root) > limits.max_regex_states for root in roots):
+            raise limit_error(limits, "max_regex_states", what)
         every = [node for root in roots for node in nodes(root)]
         self._alphabet = Alphabet(node.ranges for node in every if isinstance(node, Set))
         self._masks = {node: self._alphabet.masks[node.ranges] for node in every if isinstance(node, Set)}
@@ -164,7 +166,7 @@ class Machine:
             if conditions is None or path in seen:
                 continue
             seen.add(path)
-            self._spend(2)
+            self._spend(4)
             if fresh is None or todo == DONE or isinstance(self._frames[todo][0], Set):
                 threads[todo, conditions] = None
             else:

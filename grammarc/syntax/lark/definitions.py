@@ -1,0 +1,129 @@
+"""A Lark grammar as its author wrote it, with templates applied and nothing else expanded.
+
+Lark's own next step writes out every combination of optional parts, so it is not used.
+"""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Mapping
+from typing import Any
+
+import lark
+
+from grammarc.expressions import MAX_COUNT, Expression, Reference, Repeat, choice, optional, sequence
+from grammarc.grammar import Rule
+from grammarc.source import Source
+from grammarc.syntax.lark.files import GrammarFiles, unprefixed
+from grammarc.syntax.lark.terminals import Terminal
+from grammarc_runtime.errors import GrammarError, Location
+
+_COUNTS = {"?": (0, 1), "*": (0, None), "+": (1, None)}
+# Code recurses over rule bodies, and Lark's tree has up to three levels for each bracket.
+_MAX_TREE_DEPTH = 240
+# A template that passes itself ever longer arguments never stops.
+_MAX_INSTANCES = 10_000
+_MAX_INSTANCE_NAME = 2_000
+
+
+class Definitions:
+    """Rule bodies hold only references, to `rules` and to `terminals`."""
+
+    def __init__(self, source: Source, start: str) -> None:
+        self.files = files = GrammarFiles(source)
+        self.start = start
+        self.rules: dict[str, Rule] = {}
+        self.ignored: list[str] = list(files.loaded.ignore)
+        self.terminals: dict[str, Terminal] = {}
+        for name, (tree, _) in files.loaded.term_defs:
+            if name.startswith("__IGNORE_"):
+                place = files.ignores[self.ignored.index(name)]
+                self.terminals[name] = Terminal(_written(tree) or "%ignore", place, tree, files, True)
+            else:
+                self.terminals[str(name)] = Terminal(
+                    unprefixed(str(name)), files.definition(name), tree, files
+                )
+        self.templates: dict[str, tuple[tuple[str, ...], Any]] = {}
+        self._pending: list[tuple[str, str, Any, Mapping[str, str]]] = []
+        self._instances: set[str] = set()
+        for name, parameters, tree, _ in files.loaded.rule_defs:
+            if parameters:
+                self.templates[str(name)] = (parameters, tree)
+            elif tree is None:
+                self.terminals[str(name)] = Terminal(str(name), files.definition(name), None, files)
+            else:
+                self._pending.append((str(name), str(name), tree, {}))
+        for name, written_name, tree, arguments in self._pending:
+            place = files.definition(written_name)
+            self.rules[name] = Rule(self._convert(tree, arguments, place, 0), unprefixed(written_name), place)
+        if start not in self.rules:
+            nearest = difflib.get_close_matches(start, self.rules, n=1) or list(self.rules)[:1]
+            advice = f", or name another with the start option (--start {nearest[0]})" if nearest else ""
+            raise source.error(f"there is no rule {start!r} to start from; define it{advice}", 0)
+
+    def _convert(self, tree: Any, arguments: Mapping[str, str], place: Location, depth: int) -> Expression:
+        if depth > _MAX_TREE_DEPTH:
+            raise GrammarError("this rule is nested too deeply; move a part into a rule of its own", place)
+        if tree.data == "value":
+            name = self._symbol(tree, arguments, place, depth)
+            if name in self.templates:
+                raise GrammarError(
+                    f"the template {name} is used without arguments; write {name}{{...}}", place
+                )
+            return Reference(name, place)
+        subtrees = [child for child in tree.children if isinstance(child, lark.Tree)]
+        parts = [self._convert(child, arguments, place, depth + 1) for child in subtrees]
+        if tree.data == "expansions":
+            return choice(*parts)
+        if tree.data == "maybe":
+            return optional(parts[0])
+        if tree.data == "expr":
+            return self._repeat(parts[0], *tree.children[1:])
+        return sequence(*parts)
+
+    def _repeat(self, item: Expression, operator: lark.Token, *counts: lark.Token) -> Expression:
+        place = self.files.locate(operator)
+        if not counts:
+            return Repeat(item, *_COUNTS[operator], place)
+        if not 0 <= float(counts[0]) <= float(counts[-1]) <= MAX_COUNT:
+            problem = f"bad count: write ~n or ~n..m, with n at most m and both from 0 to {MAX_COUNT:,}"
+            raise GrammarError(problem, place)
+        return Repeat(item, int(float(counts[0])), int(float(counts[-1])), place)
+
+    def _symbol(self, value: Any, arguments: Mapping[str, str], place: Location, depth: int) -> str:
+        """The name of the rule, template or terminal that a `value` tree stands for."""
+        (inner,) = value.children
+        if not isinstance(inner, lark.Tree):
+            return arguments.get(inner.name, str(inner.name))
+        if inner.data != "template_usage":
+            name = "..".join(inner.children)
+            if name not in self.terminals:
+                self.terminals[name] = Terminal(
+                    name, self.files.locate(inner.children[0]), value, self.files, True
+                )
+            return name
+        if depth > _MAX_TREE_DEPTH:
+            raise GrammarError("templates are nested too deeply here", place)
+        template = arguments.get(inner.children[0].name, str(inner.children[0].name))
+        given = [self._symbol(child, arguments, place, depth + 1) for child in inner.children[1:]]
+        return self._instance(template, given, place)
+
+    def _instance(self, template: str, given: list[str], place: Location) -> str:
+        name = f"{template}{{{','.join(given)}}}"
+        parameters, tree = self.templates.get(template, ((), None))
+        if len(parameters) != len(given):
+            raise GrammarError(f"{template} is not a template with {len(given)} parameters", place)
+        if len(name) > _MAX_INSTANCE_NAME or len(self._instances) > _MAX_INSTANCES:
+            problem = f"the template {template} expands without end, as its arguments grow at each use"
+            raise GrammarError(f"{problem}; use an ordinary recursive rule", place)
+        if name not in self._instances:
+            self._instances.add(name)
+            self._pending.append((name, template, tree, dict(zip(parameters, given, strict=True))))
+        return name
+
+
+def _written(tree: Any) -> str | None:
+    """The literal that is all there is to a tree."""
+    while isinstance(tree, lark.Tree) and len(tree.children) == 1:
+        tree = tree.children[0]
+    return str(tree) if isinstance(tree, lark.Token) else None

@@ -1,0 +1,161 @@
+"""Has Lark load a grammar and its imports, and keeps the positions that Lark does not."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import lark
+from lark import load_grammar as loader
+
+from grammarc.source import Source
+from grammarc_runtime.errors import GrammarError, Location
+
+_NAME_IN_MESSAGE = re.compile(r"(?:['`(]|: |\b(?:rule|terminal|for|at|Parameter) )(?=(\w+))")
+
+
+class GrammarFiles:
+    """`sources` begins with the grammar itself. `loaded` is Lark's, with rules still in EBNF."""
+
+    def __init__(self, source: Source) -> None:
+        self.sources: list[Source] = []
+        self.imports: dict[Path, None] = {}
+        self.ignores: list[Location] = []
+        self._mentions: dict[str, list[Location]] = {}
+        self._definitions: dict[str, list[Location]] = {}
+        self._add(source)
+        importers: list[Any] = [self._import]
+        builder = loader.GrammarBuilder(import_paths=importers)
+        try:
+            builder.load_grammar(source.text, source.name)
+            self.loaded: Any = builder.build()
+        except lark.GrammarError as error:
+            raise self._placed(str(error)) from None
+        except RecursionError:
+            raise source.error("the imports form a cycle, or the grammar is nested too deeply", 0) from None
+        except (AssertionError, AttributeError) as error:
+            raise self._unexplained(error) from None
+
+    def definition(self, name: str) -> Location:
+        """Where a rule or terminal is defined or, failing that, imported."""
+        for known in (self._definitions, self._mentions):
+            # Lark prefixes what an import brings along with the name of its file.
+            for form in (name, unprefixed(name)):
+                if form in known:
+                    return known[form][0]
+        return self.sources[0].locate(0)
+
+    def locate(self, token: lark.Token, offset: int = 0) -> Location:
+        start = token.start_pos or 0
+        source = next((s for s in self.sources if s.text.startswith(token, start)), self.sources[0])
+        return source.locate(start + offset)
+
+    def _add(self, source: Source) -> None:
+        is_main = not self.sources
+        self.sources.append(source)
+        for statement in _parse(source).children:
+            tokens = list(_tokens(statement))
+            places = [source.locate(token.start_pos or 0) for token in tokens]
+            names = [
+                (t, place) for t, place in zip(tokens, places, strict=True) if t.type in ("RULE", "TERMINAL")
+            ]
+            for token, place in names:
+                self._mentions.setdefault(str(token), []).append(place)
+            if statement.data == "ignore" and is_main:
+                self.ignores.append(places[0] if places else source.locate(0))
+            elif statement.data in ("rule", "term", "override") or (statement.data == "import" and is_main):
+                for token, place in _defined(statement, names):
+                    self._definitions.setdefault(str(token), []).append(place)
+
+    def _import(self, folder: Any, name: str) -> tuple[Any, str]:
+        """`folder` is None for `%import lib.X`, and that of the importing file for `%import .lib.X`."""
+        main = self.sources[0]
+        if not isinstance(folder, str):
+            try:
+                resource, text = loader.stdlib_loader(folder, name)
+            except OSError:
+                pass
+            else:
+                self._add_once(Source(text, Path("<lark>", name)))
+                return resource, text
+        place = self._mentions.get(Path(name).stem, [main.locate(0)])[0]
+        if main.path is None:
+            problem = f"cannot import {name}: a grammar given as text can import only Lark's own grammars"
+            raise GrammarError(f"{problem}, such as common; pass the Path of the grammar's file", place)
+        path = Path(folder if isinstance(folder, str) else main.path.parent, name)
+        if not path.is_file():
+            raise GrammarError(f"cannot import {name}: there is no file {path}", place)
+        self.imports[path] = None
+        self._add_once(source := Source.read(path))
+        return str(path), source.text
+
+    def _add_once(self, source: Source) -> None:
+        if source not in self.sources:
+            self._add(source)
+
+    def _placed(self, message: str) -> GrammarError:
+        """Lark's error, at the first name that it mentions."""
+        message = message[0].lower() + message[1:]
+        names = [form for name in _NAME_IN_MESSAGE.findall(message) for form in (name, unprefixed(name))]
+        name = next((name for name in names if name in self._mentions), None)
+        if name is None:
+            inlined = re.search(r"^[ \t]*!?\?!?_", self.sources[0].text, re.MULTILINE)
+            return self.sources[0].error(message, inlined.end() - 1 if inlined and "?rule" in message else 0)
+        if "more than once" in message and name in self._definitions:
+            places = self._definitions[name]
+            last = [place for place in places if place.path == places[0].path][-1]
+            return GrammarError(f"{message}; rename one, or use %override or %extend", last)
+        if "not defined" in message:
+            message += "; define it, or %import it"
+        return GrammarError(message, self._mentions[name][0])
+
+    def _unexplained(self, error: Exception) -> GrammarError:
+        """Lark fails on a few faults without a message of its own."""
+        cause = str(error) if isinstance(error, AssertionError) else ""
+        declared = re.search(r"^[ \t]*%declare", self.sources[0].text, re.MULTILINE)
+        cause = cause or "a name from %declare has no pattern, so it cannot be part of a terminal"
+        return self.sources[0].error(
+            f"Lark cannot load this grammar: {cause}", declared.start() if declared else 0
+        )
+
+
+def unprefixed(name: str) -> str:
+    return "_" * name.startswith("_") + name.rpartition("__")[2] if "__" in name else name
+
+
+def _defined(statement: Any, names: list[tuple[lark.Token, Location]]) -> list[tuple[lark.Token, Location]]:
+    if statement.data != "import":
+        return names[:1]
+    listed = statement.children[-1]
+    return names[-len(listed.children) :] if getattr(listed, "data", None) == "name_list" else names[-1:]
+
+
+def _tokens(tree: Any) -> Iterator[lark.Token]:
+    pending = [tree]
+    while pending:
+        if isinstance(item := pending.pop(), lark.Token):
+            yield item
+        else:
+            pending.extend(reversed(item.children))
+
+
+def _parse(source: Source) -> Any:
+    untyped: Any = loader
+    parser = untyped._get_parser()
+    try:
+        return parser.parse(source.text + "\n", "start")
+    except lark.UnexpectedCharacters as error:
+        problem = {
+            '"': "this string is not closed on its line",
+            "/": "this regex is not closed",
+            "'": "strings take double quotes",
+        }.get(error.char, f"unexpected character {error.char!r}")
+        raise source.error(problem, error.pos_in_stream or 0) from None
+    except lark.UnexpectedToken as error:
+        reason = (
+            untyped._translate_parser_exception(parser.parse, error) or f"unexpected {str(error.token)!r}"
+        )
+        offset = min(error.token.start_pos or 0, len(source.text))
+        raise source.error(reason[0].lower() + reason[1:], offset) from None

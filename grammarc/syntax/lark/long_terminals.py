@@ -1,0 +1,121 @@
+"""Takes apart a terminal with a large count, so that the count is kept as a count.
+
+That is exact only where `re` would never go back into an earlier part. The tests for it use the regex with its
+large counts left open, whose language is larger, so they can only err towards leaving a terminal whole.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from grammarc.expressions import EMPTY, Expression, Ranges, Repeat, choice, merge_ranges, sequence
+from grammarc.grammar import Rule
+from grammarc.syntax.dfa import Dfa, common_ranges
+from grammarc.syntax.guards.lexemes import Lexeme
+from grammarc.syntax.regex import structure
+from grammarc.syntax.regex.language import full_language
+from grammarc.syntax.regex.tree import Branch, Concat, Look, Loop, Node, concat, is_plain, most_copies
+from grammarc_runtime.errors import LimitError
+from grammarc_runtime.limits import Limits
+
+
+class _Inseparable(Exception):
+    """`re` may backtrack across the large count."""
+
+
+def take_apart(
+    whole: Lexeme, refer: Callable[[Lexeme], Expression], rules: dict[str, Rule], limits: Limits
+) -> Expression | None:
+    """An expression over smaller lexemes that matches as `whole` does, if one is needed and is known."""
+    if not _is_long(whole.node) or not is_plain(whole.node):
+        return None
+    try:
+        return _Splitter(whole, refer, rules, limits).first_match(whole.node)
+    except (_Inseparable, LimitError, RecursionError):
+        return None
+
+
+class _Splitter:
+    def __init__(
+        self, whole: Lexeme, refer: Callable[[Lexeme], Expression], rules: dict[str, Rule], limits: Limits
+    ) -> None:
+        self._whole, self._refer, self._rules, self._limits = whole, refer, rules, limits
+
+    def first_match(self, node: Node) -> Expression:
+        if not _is_long(node):
+            return self._lexeme(node)
+        if not self._continuations(node):
+            return self._any_match(node)
+        match node:
+            case Concat(items):
+                return self._sequence(items)
+            case Branch(items) if node.min_width and self._begin_apart(items):
+                return choice(*map(self.first_match, items))
+            case Loop(item, minimum, maximum, lazy=True) if item.min_width and minimum != maximum:
+                return self.first_match(Loop(item, minimum, minimum)) if minimum else EMPTY
+            case Loop(item, 0 | 1 as minimum, 1) if item.min_width:
+                return choice(self.first_match(item), *[self._unless(item)] * (1 - minimum))
+            case Loop(item, minimum, maximum) if item.min_width and not self._continuations(item):
+                each = self._any_match(item)
+                if self._whole.ends_early or minimum == maximum:
+                    return Repeat(each, minimum, maximum)
+                stopped = sequence(Repeat(each, minimum, maximum and maximum - 1), self._unless(item))
+                return stopped if maximum is None else choice(stopped, Repeat(each, maximum, maximum))
+        raise _Inseparable
+
+    def _sequence(self, items: tuple[Node, ...]) -> Expression:
+        last = max(index for index, item in enumerate(items) if _is_long(item))
+        for cut in (cut for cut in (last + 1, last) if 0 < cut < len(items)):
+            head, tail = concat(*items[:cut]), concat(*items[cut:])
+            if not common_ranges(self._continuations(head), self._beginnings(tail)):
+                # A tail that must read something settles where the head ends. Any other never fails.
+                start = self._any_match(head) if tail.min_width else self.first_match(head)
+                return sequence(start, self.first_match(tail))
+        raise _Inseparable
+
+    def _unless(self, node: Node) -> Expression:
+        return EMPTY if self._whole.ends_early else self._lexeme(Look(_shortened(node), negated=True))
+
+    def _any_match(self, node: Node) -> Expression:
+        return structure.as_expression(node, self._lexeme, self._rules)
+
+    def _lexeme(self, node: Node) -> Expression:
+        return self._refer(replace(self._whole, node=node, label=None, spellings=()))
+
+    def _begin_apart(self, options: tuple[Node, ...]) -> bool:
+        spans = sorted(span for option in options for span in self._beginnings(option))
+        return all(spans[index][1] < spans[index + 1][0] for index in range(len(spans) - 1))
+
+    def _beginnings(self, node: Node) -> Ranges:
+        return merge_ranges(span for ranges, _ in self._language(node).transitions[0] for span in ranges)
+
+    def _continuations(self, node: Node) -> Ranges:
+        """The characters with which one match can go on into a longer one."""
+        if node.min_width == node.max_width:
+            return ()
+        texts = self._language(node)
+        edges = (edge for state in texts.accepting for edge in texts.transitions[state])
+        return merge_ranges(span for ranges, _ in edges for span in ranges)
+
+    def _language(self, node: Node) -> Dfa:
+        return full_language(_opened(node), self._limits, self._whole.what)
+
+
+def _is_long(node: Node) -> bool:
+    return most_copies(node) > structure.MAX_UNROLLED_COPIES
+
+
+def _opened(node: Node) -> Node:
+    if isinstance(node, Concat | Branch):
+        return replace(node, items=tuple(map(_opened, node.items)))
+    if isinstance(node, Loop) and _is_long(node):
+        return Loop(_opened(node.item), min(node.minimum, 1), 1 if node.maximum == 1 else None)
+    return node
+
+
+def _shortened(node: Node) -> Node:
+    """A regex that matches at the same places, without the optional rounds at its end."""
+    if isinstance(node, Concat) and node.items:
+        return concat(*node.items[:-1], _shortened(node.items[-1]))
+    return Loop(node.item, node.minimum, node.minimum) if isinstance(node, Loop) else node

@@ -1,0 +1,110 @@
+"""Reads a Lark grammar. As in Lark's dynamic lexers, ignored text may stand before and after any terminal."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from grammarc.expressions import NOTHING, Choice, Expression, Reference, Repeat, Sequence, sequence
+from grammarc.grammar import Grammar, Rule
+from grammarc.source import Source
+from grammarc.syntax.guards.lexemes import Ignored, Lexeme
+from grammarc.syntax.guards.product import compile_guards
+from grammarc.syntax.lark.definitions import Definitions
+from grammarc.syntax.lark.long_terminals import take_apart
+from grammarc.syntax.lark.terminals import Terminal
+from grammarc_runtime.arguments import whole_number
+from grammarc_runtime.errors import ArgumentError, GrammarWarning
+from grammarc_runtime.limits import Limits
+
+LEXERS = ("dynamic", "dynamic_complete")
+_ROOT, _IGNORED = "%root", "%ignore"
+
+
+def read(
+    source: Source,
+    *,
+    limits: Limits,
+    start: str = "start",
+    lexer: str = "dynamic",
+    max_ignored: int | None = None,
+) -> Grammar:
+    if not isinstance(start, str):
+        raise ArgumentError(f"start must be the name of a rule, not {start!r}")
+    if lexer not in LEXERS:
+        raise ArgumentError(f"unknown lexer {lexer!r}; use {' or '.join(LEXERS)}")
+    if max_ignored is not None:
+        max_ignored = whole_number("max_ignored", max_ignored)
+    definitions = Definitions(source, start)
+    lowered = _Lowering(definitions, lexer == "dynamic_complete", max_ignored, limits)
+    rules = compile_guards(lowered.rules, _ROOT, lowered.symbols, limits)
+    warnings = []
+    if rules[_ROOT].body is NOTHING:
+        causes = "a rule never ends, or a terminal always takes in the text that should follow it"
+        problem = f"no text matches {start}: {causes}; grammarc lint says which"
+        warnings.append(GrammarWarning(problem, definitions.rules[start].location))
+    rules[_ROOT] = replace(rules[_ROOT], label=start)
+    return Grammar(rules, _ROOT, "lark", source, tuple(warnings), tuple(definitions.files.imports))
+
+
+def lexeme_of(terminal: Terminal, *, ends_early: bool = False) -> Lexeme:
+    node = terminal.node
+    # A bare string says all there is to say about itself in a message, so it needs no rule to name it.
+    label = None if terminal.anonymous and terminal.spellings else terminal.label
+    return Lexeme(node, terminal.what, label, terminal.location, terminal.spellings, ends_early)
+
+
+class _Lowering:
+    """The reachable rules over lexemes.
+
+    Ignored text is put after each terminal, not before: a parser in it is then in one place, not in front
+    of every terminal that may come next.
+    """
+
+    def __init__(
+        self, definitions: Definitions, ends_early: bool, max_ignored: int | None, limits: Limits
+    ) -> None:
+        self._definitions, self._ends_early, self._limits = definitions, ends_early, limits
+        self.symbols: dict[str, Lexeme | Ignored] = {}
+        self.rules: dict[str, Rule] = {}
+        self._terminals: dict[str, Expression] = {}
+        self._pending: list[str] = []
+        self._gap = sequence()
+        if definitions.ignored:
+            lexemes = tuple(lexeme_of(definitions.terminals[n]) for n in dict.fromkeys(definitions.ignored))
+            self.symbols[_IGNORED] = Ignored(lexemes, max_ignored, definitions.files.ignores[0])
+            self._gap = Reference(_IGNORED)
+        body = sequence(self._gap, self._lower(Reference(definitions.start)))
+        self.rules[_ROOT] = Rule(body, None, definitions.rules[definitions.start].location)
+        for name in self._pending:
+            if name not in self.rules:
+                self.rules[name] = replace(
+                    definitions.rules[name], body=self._lower(definitions.rules[name].body)
+                )
+
+    def _lower(self, expression: Expression) -> Expression:
+        match expression:
+            case Reference(name) if name in self._definitions.terminals:
+                if name not in self._terminals:
+                    self._terminals[name] = sequence(self._terminal(name), self._gap)
+                return self._terminals[name]
+            case Reference(name):
+                self._pending.append(name)
+            case Sequence(items):
+                return Sequence(tuple(map(self._lower, items)))
+            case Choice(options):
+                return Choice(tuple(map(self._lower, options)))
+            case Repeat(item):
+                return replace(expression, item=self._lower(item))
+        return expression
+
+    def _terminal(self, name: str) -> Expression:
+        whole = lexeme_of(self._definitions.terminals[name], ends_early=self._ends_early)
+        parts = take_apart(whole, self._refer, self.rules, self._limits)
+        if parts is None:
+            return self._refer(whole)
+        self.rules[name] = Rule(parts, whole.label, whole.location)
+        return Reference(name)
+
+    def _refer(self, lexeme: Lexeme) -> Expression:
+        self.symbols[name := f"%lexeme{len(self.symbols)}"] = lexeme
+        return Reference(name)

@@ -1,0 +1,158 @@
+"""A terminal's regex, put together by Lark's own code so that alternatives come in Lark's order."""
+
+from __future__ import annotations
+
+import math
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import lark
+from lark import load_grammar as loader
+
+from grammarc.syntax.lark.files import GrammarFiles
+from grammarc.syntax.regex.parser import PatternError, parse_pattern
+from grammarc.syntax.regex.tree import Node
+from grammarc_runtime.errors import GrammarError, Location
+
+# Terminals that each use the last one twice double in length at every step.
+_MAX_PATTERN_LENGTH = 1_000_000
+_MAX_SPELLINGS = 10_000
+# One character of a pattern as it is written in a literal: Lark replaces these escapes before `re` sees them.
+_WRITTEN_CHARACTER = re.compile(r'\\x..|\\u.{4}|\\U.{8}|\\[nftr"]|(\\.)|.', re.DOTALL)
+_LARK_FAILURES = (lark.GrammarError, AssertionError, ValueError, ImportError, OverflowError, RecursionError)
+_LITERALS: Any = loader.PrepareLiterals()
+_JOINER: Any = loader.TerminalTreeToPattern()
+
+
+@dataclass(frozen=True, eq=False)
+class Terminal:
+    """`tree` is Lark's, or None for a `%declare`. An anonymous terminal's label is its literal."""
+
+    label: str
+    location: Location
+    tree: Any
+    files: GrammarFiles
+    anonymous: bool = False
+
+    @property
+    def what(self) -> str:
+        return f"the terminal {self.label}"
+
+    @cached_property
+    def regex(self) -> str:
+        if self.tree is None:
+            problem = f"{self.label} is only declared with %declare, so nothing says what text it matches"
+            raise GrammarError(f"{problem}; give it a pattern", self.location)
+        patterns: dict[int, Any] = {}
+        for part in _bottom_up(self.tree):
+            pattern = patterns[id(part)] = self._join(part, [patterns.get(id(c), c) for c in part.children])
+            if len(pattern.value) > _MAX_PATTERN_LENGTH:
+                problem = f"{self.what} expands to a regex of over {_MAX_PATTERN_LENGTH:,} characters"
+                raise GrammarError(f"{problem}; make it a rule", self.location)
+        return str(patterns[id(self.tree)].to_regexp())
+
+    @cached_property
+    def node(self) -> Node:
+        try:
+            node = parse_pattern(self.regex)
+        except PatternError as error:
+            raise self._regex_error(error.message) from None
+        if node.min_width == 0:
+            problem = f"{self.what} can match the empty text, which Lark does not allow"
+            raise GrammarError(
+                f"{problem}; use + for *, and write ? where the terminal is used", self.location
+            )
+        return node
+
+    @cached_property
+    def spellings(self) -> tuple[str, ...]:
+        """Its texts, if it is a few sequences and choices of case-sensitive string literals."""
+        found: dict[int, list[str]] = {}
+        for part in _bottom_up(self.tree):
+            inner = [found[id(child)] for child in part.children if isinstance(child, lark.Tree)]
+            if part.data == "literal" and part.children[0].endswith('"'):
+                found[id(part)] = [self._join(part, part.children).value]
+            elif part.data in ("expansions", "value"):
+                found[id(part)] = [text for texts in inner for text in texts]
+            elif part.data == "expansion" and math.prod(map(len, inner)) <= _MAX_SPELLINGS:
+                found[id(part)] = ["".join(texts) for texts in product(*inner)]
+            else:
+                return ()
+        return tuple(dict.fromkeys(found[id(self.tree)]))
+
+    def regex_literals(self) -> Iterator[RegexLiteral]:
+        for part in _bottom_up(self.tree) if self.tree else ():
+            if part.data == "literal" and part.children[0].type == "REGEXP":
+                yield RegexLiteral(part.children[0], self._join(part, part.children), self.files)
+
+    def _join(self, part: Any, children: list[Any]) -> Any:
+        is_literal = part.data in ("literal", "range")
+        place = self.files.locate(children[0]) if is_literal else self.location
+        if part.data == "template_usage":
+            raise GrammarError(f"{self.what} uses a template, which only a rule can", place)
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                if is_literal:
+                    return getattr(_LITERALS, part.data)(*children).children[0]
+                return getattr(_JOINER, part.data)(children)
+        except _LARK_FAILURES as error:
+            if not is_literal and not isinstance(error, lark.GrammarError):
+                raise self._regex_error("bad regex") from None
+            raise GrammarError(_reason(error), place) from None
+
+    def _regex_error(self, message: str) -> GrammarError:
+        """The fault of the first literal that has one, or else `message` for the terminal as a whole."""
+        place = self.location
+        for literal in self.regex_literals():
+            wrapped = literal.pattern.to_regexp()
+            try:
+                parse_pattern(wrapped)
+            except PatternError as error:
+                opening = len("(?i:") * len(literal.pattern.flags)
+                message, place = error.message, literal.locate(error.offset - opening)
+                break
+        return GrammarError(message if self.anonymous else f"in {self.label}: {message}", place)
+
+
+@dataclass(frozen=True)
+class RegexLiteral:
+    token: lark.Token
+    pattern: Any
+    files: GrammarFiles
+
+    def locate(self, offset: int) -> Location:
+        """The place in the grammar of an offset in the pattern."""
+        starts = [
+            written.start() + extra
+            for written in _WRITTEN_CHARACTER.finditer(self.token, 1)
+            for extra in range(2 if written[1] else 1)
+        ]
+        return self.files.locate(self.token, starts[min(max(offset, 0), len(starts) - 1)])
+
+
+def _bottom_up(tree: Any) -> Iterator[Any]:
+    """Each subtree once, after its children. Terminals share subtrees, and Lark's own walk allows for none."""
+    seen = set()
+    pending = [(tree, False)]
+    while pending:
+        part, ready = pending.pop()
+        if ready:
+            yield part
+        elif id(part) not in seen:
+            seen.add(id(part))
+            pending.append((part, True))
+            pending += [(child, False) for child in reversed(part.children) if isinstance(child, lark.Tree)]
+
+
+def _reason(error: Exception) -> str:
+    if isinstance(error, AssertionError):
+        return 'each end of a range must be one character, as in "a".."z"'
+    if len(error.args) != 1 or not isinstance(error, lark.GrammarError):
+        return r"this literal has a bad escape or character; \x, \u and \U take 2, 4 and 8 hex digits"
+    return str(error)[0].lower() + str(error)[1:]

@@ -1,0 +1,107 @@
+"""Reads a regex as a grammar of the texts that `re.fullmatch` accepts."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+
+from grammarc.expressions import Characters, Expression, Reference
+from grammarc.grammar import Grammar, Rule
+from grammarc.source import Source
+from grammarc.syntax.guards.lexemes import Lexeme
+from grammarc.syntax.guards.product import compile_guards
+from grammarc.syntax.regex import structure
+from grammarc.syntax.regex.language import describe_pattern, full_language
+from grammarc.syntax.regex.parser import (
+    LAST_LINE_END,
+    LINE_END,
+    LINE_START,
+    TEXT_END,
+    TEXT_START,
+    PatternError,
+    parse_pattern,
+)
+from grammarc.syntax.regex.tree import (
+    Atomic,
+    Branch,
+    Concat,
+    Look,
+    Loop,
+    Node,
+    Set,
+    concat,
+    is_plain,
+    most_copies,
+)
+from grammarc_runtime.errors import LimitError
+from grammarc_runtime.limits import Limits
+
+_ROOT = "regex"
+# A DFA for a regex with assertions is given up at this size, as guards then do the job for less.
+_MAX_DFA_STATES = 5_000
+
+
+def read_regex(source: Source, limits: Limits) -> Grammar:
+    pattern = pattern_of(source)
+    try:
+        node = _without_idle_anchors(parse_pattern(pattern), at_start=True, at_end=True)
+    except PatternError as error:
+        raise source.error(error.message, error.offset) from None
+    rules = _rules(node, limits, describe_pattern(pattern))
+    rules[_ROOT] = Rule(rules[_ROOT].body, _ROOT, source.locate(0))
+    return Grammar(rules, _ROOT, "regex", source)
+
+
+def pattern_of(source: Source) -> str:
+    """Editors end a file with a newline, which is no part of the pattern."""
+    return source.text if source.path is None else source.text.removesuffix("\n")
+
+
+def _rules(node: Node, limits: Limits, what: str) -> dict[str, Rule]:
+    rules: dict[str, Rule] = {}
+    if is_plain(node):
+        rules[_ROOT] = Rule(structure.as_expression(node, _characters, rules))
+        return rules
+    if most_copies(node) <= structure.MAX_UNROLLED_COPIES:
+        with suppress(LimitError):
+            modest = replace(limits, max_regex_states=min(limits.max_regex_states, _MAX_DFA_STATES))
+            return {_ROOT: Rule(full_language(node, modest, what).to_expression())}
+    lexemes: dict[str, Lexeme] = {}
+
+    def lexeme(leaf: Node) -> Expression:
+        lexemes[name := f"%part{len(lexemes)}"] = Lexeme(leaf, what)
+        return Reference(name)
+
+    rules[_ROOT] = Rule(structure.as_expression(node, lexeme, rules))
+    return compile_guards(rules, _ROOT, lexemes, limits)
+
+
+def _characters(leaf: Set | Look | Atomic) -> Expression:
+    assert isinstance(leaf, Set)
+    return Characters(leaf.ranges)
+
+
+def _without_idle_anchors(node: Node, *, at_start: bool, at_end: bool) -> Node:
+    """Drop the anchors that always hold because the whole text is matched."""
+    if at_start and node in (TEXT_START, LINE_START):
+        return concat()
+    if at_end and node in (TEXT_END, LINE_END, LAST_LINE_END):
+        return concat()
+    match node:
+        case Concat(items):
+            reading = [index for index, item in enumerate(items) if item.max_width] or [len(items), -1]
+            return concat(
+                *[
+                    _without_idle_anchors(
+                        item,
+                        at_start=at_start and index <= reading[0],
+                        at_end=at_end and index >= reading[-1],
+                    )
+                    for index, item in enumerate(items)
+                ]
+            )
+        case Branch(items):
+            return Branch(tuple([_without_idle_anchors(i, at_start=at_start, at_end=at_end) for i in items]))
+        case Loop(item, _, 1):
+            return replace(node, item=_without_idle_anchors(item, at_start=at_start, at_end=at_end))
+    return node
