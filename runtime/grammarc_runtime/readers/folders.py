@@ -9,6 +9,7 @@ from typing import Any
 from grammarc_runtime.readers.errors import SourceError
 from grammarc_runtime.readers.gguf_header import Header, describe_foreign_file, read_header
 
+_MODEL_SUFFIXES = (".safetensors", ".json", ".jinja")
 _PART = re.compile(r"(.*)-(\d{5})-of-(\d{5})(\.gguf)", re.IGNORECASE)
 _QUANTIZATION = re.compile(
     r"(?:^|[-._/])((?:UD-)?(?:[IT]?Q\d(?:_[A-Z0-9]+)*|B?FP?(?:16|32)|MXFP4(?:_MOE)?))(?=$|[-./])",
@@ -34,6 +35,13 @@ class Folder:
 
     def header(self, name: str) -> Header:
         return read_header(self.path(name))
+
+    def identity(self) -> tuple[str, str]:
+        """Where the model is, and a text that changes whenever one of its files does."""
+        path = Path(self.label).resolve()
+        stats = {name: self.path(name).stat() for name in self.names if name.endswith(_MODEL_SUFFIXES)}
+        versions = {name: (stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()}
+        return str(path), json.dumps(versions)
 
     def describe_choice(self, quantization: str, first_file: str) -> str:
         """What the user would type to choose this GGUF."""

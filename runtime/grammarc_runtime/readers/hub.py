@@ -46,6 +46,9 @@ class Repository(Folder):
         self.name = name
         self.commit = commit
 
+    def identity(self) -> tuple[str, str]:
+        return f"{constants.ENDPOINT}/{self.label}", self.commit
+
     def describe_choice(self, quantization: str, first_file: str) -> str:
         return f"{self.label}:{quantization}"
 
