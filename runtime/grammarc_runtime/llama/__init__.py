@@ -1,0 +1,1 @@
+"""Runs models through llama-cpp-python. The package is imported only when a model is loaded or wrapped."""

@@ -1,0 +1,142 @@
+"""The options of a search, and their checks."""
+
+from __future__ import annotations
+
+import difflib
+import math
+import numbers
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias, TypedDict, get_args
+
+from grammarc_runtime.arguments import whole_number
+from grammarc_runtime.errors import ArgumentError
+
+Search: TypeAlias = Literal["beam", "sample", "best-first"]
+
+DEFAULT_MAX_TOKENS = 256
+DEFAULT_MAX_NODES = 1000
+_MAX_LENGTH_PENALTY = 10
+_MAX_SAMPLES = 100_000
+_OPTIONS_BY_SEARCH: dict[Search, tuple[str, ...]] = {
+    "beam": ("beams",),
+    "sample": ("temperature", "top_k", "top_p", "min_p", "seed"),
+    "best-first": ("max_nodes",),
+}
+
+
+class SearchOptions(TypedDict, total=False):
+    """What `generate` takes; see docs/generating.md. An option left out, or None, has its default."""
+
+    search: Search | None
+    max_tokens: int | None
+    n: int | None
+    finish: bool | None
+    count_end: bool | None
+    length_penalty: float | None
+    fast_forward: bool | None
+    reuse_prefix: bool | None
+    beams: int | None
+    temperature: float | None
+    top_k: int | None
+    top_p: float | None
+    min_p: float | None
+    seed: int | None
+    max_nodes: int | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """`SearchOptions` once checked. Greedy search is sampling at temperature 0."""
+
+    search: Search
+    max_tokens: int | None
+    n: int
+    finish: bool
+    count_end: bool
+    length_penalty: float
+    fast_forward: bool | None
+    reuse_prefix: bool
+    beams: int
+    temperature: float
+    top_k: int
+    top_p: float
+    min_p: float
+    seed: int | None
+    max_nodes: int
+
+
+def checked_settings(options: Mapping[str, Any]) -> Settings:
+    for name in options:
+        if name not in SearchOptions.__annotations__:
+            nearest = difflib.get_close_matches(name, list(SearchOptions.__annotations__), n=1)
+            raise ArgumentError(
+                f"unknown option {name}" + (f"; did you mean {nearest[0]}?" if nearest else "")
+            )
+    given = {name: value for name, value in options.items() if value is not None}
+
+    def whole(name: str, default: Any, minimum: int) -> Any:
+        return whole_number(name, given[name], minimum) if name in given else default
+
+    def switch(name: str, default: Any) -> Any:
+        return checked_switch(name, given[name]) if name in given else default
+
+    def real(name: str, default: float, low: float, high: float) -> float:
+        return _real_number(name, given.get(name, default), low, high)
+
+    search = _search_for(given)
+    beams = whole("beams", whole("n", 1, 1), 1)
+    n = whole("n", beams, 1)
+    if n > beams:
+        raise ArgumentError(f"n={n} results need at least as many beams, not {beams}")
+    if search == "sample" and n > _MAX_SAMPLES:
+        raise ArgumentError(f"n must be at most {_MAX_SAMPLES:,} for sampling, not {n:,}")
+    greedy = search == "beam" and beams == 1
+    return Settings(
+        search="sample" if greedy else search,
+        max_tokens=whole("max_tokens", None, 0),
+        n=n,
+        finish=switch("finish", True),
+        count_end=switch("count_end", True),
+        length_penalty=real("length_penalty", 0, -_MAX_LENGTH_PENALTY, _MAX_LENGTH_PENALTY),
+        fast_forward=switch("fast_forward", None),
+        reuse_prefix=switch("reuse_prefix", False),
+        beams=beams,
+        temperature=0 if greedy else real("temperature", 1, 0, math.inf),
+        top_k=whole("top_k", 0, 0),
+        top_p=real("top_p", 1, 0, 1),
+        min_p=real("min_p", 0, 0, 1),
+        seed=whole("seed", None, 0),
+        max_nodes=whole("max_nodes", DEFAULT_MAX_NODES, 1),
+    )
+
+
+def checked_switch(name: str, value: object) -> bool:
+    if not isinstance(value, bool):
+        raise ArgumentError(f"{name} must be True or False, not {value!r}")
+    return value
+
+
+def _search_for(given: Mapping[str, Any]) -> Search:
+    """The search that was named, or else the one that the other options belong to."""
+    owners = {name: search for search, names in _OPTIONS_BY_SEARCH.items() for name in names if name in given}
+    search: Search = given.get("search", next(iter(owners.values()), "beam"))
+    if search not in get_args(Search):
+        raise ArgumentError(f"unknown search {search!r}; use one of {', '.join(get_args(Search))}")
+    for name, owner in owners.items():
+        if owner != search:
+            chosen_by = "search" if "search" in given else next(iter(owners))
+            raise ArgumentError(
+                f"{name} is an option of the search {owner!r}, but {chosen_by} chose {search!r}; "
+                "leave one of them out"
+            )
+    return search
+
+
+def _real_number(name: str, value: Any, low: float, high: float) -> float:
+    if not isinstance(value, numbers.Real) or not abs(value) < 1e300:  # type: ignore[operator]
+        raise ArgumentError(f"{name} must be a finite number, not {value!r}")
+    if not low <= float(value) <= high:
+        span = f"at least {low}" if high == math.inf else f"between {low} and {high}"
+        raise ArgumentError(f"{name} must be {span}, not {value}")
+    return float(value)

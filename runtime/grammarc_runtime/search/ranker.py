@@ -1,0 +1,51 @@
+"""The ranking kernel, with its buffers and checks."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from grammarc_runtime.errors import ModelError
+from grammarc_runtime.search.backend import Logits
+
+Mask: TypeAlias = NDArray[np.int32]
+
+_NO_TOKENS = np.zeros(0, dtype=np.int32)
+
+
+class Ranking(NamedTuple):
+    """Best first. A token's log-probability is its logit less `normalizer`."""
+
+    tokens: NDArray[np.int32]
+    logprobs: NDArray[np.float64]
+    normalizer: float
+
+
+def rank(logits: Logits, mask: Mask, count: int) -> Ranking:
+    """The `count` likeliest tokens that `mask` allows, or all of them if it allows fewer."""
+    from grammarc_runtime.kernels.ranking import LANES, rank_tokens
+
+    count = min(count, len(logits))
+    tokens, logprobs = np.empty(count, dtype=np.int32), np.empty(count)
+    found, normalizer = rank_tokens(logits, mask, tokens, logprobs, np.empty(LANES))
+    if math.isnan(normalizer):
+        raise ModelError(
+            "the model gave NaN or infinite logits; its file may be damaged, "
+            "or its quantization or cache type too coarse"
+        )
+    return Ranking(tokens[:found], logprobs[:found], normalizer)
+
+
+def normalizer_of(logits: Logits) -> float:
+    return rank(logits, _NO_TOKENS, 0).normalizer
+
+
+def allowed_tokens(mask: Mask) -> NDArray[np.intp]:
+    return np.flatnonzero(np.unpackbits(mask.astype("<i4", copy=False).view(np.uint8), bitorder="little"))
+
+
+def allows(mask: Mask, token: int) -> bool:
+    return bool(int(mask[token >> 5]) >> (token & 31) & 1)

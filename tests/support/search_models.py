@@ -1,0 +1,166 @@
+"""Models and plain references for the tests of searches."""
+
+import math
+import threading
+import zlib
+
+import gguf
+import numpy as np
+
+from support.tiny_models import WIDTH
+
+
+class FakeBackend:
+    """Logits are a fixed function of the tokens so far: noise, plus `bias(tokens)` if one is given."""
+
+    context_length = 4096
+
+    def __init__(self, vocabulary, seed=0, bias=None):
+        self.vocabulary, self.seed, self.bias = vocabulary, seed, bias
+        self.lock = threading.RLock()
+        self.batches = []
+
+    def open(self, prompt, *, width, max_tokens, reuse_prefix=False):
+        self.max_tokens = max_tokens
+        return self
+
+    def logits(self, requests):
+        self.batches.append(list(requests))
+        for tokens, rows in requests:
+            assert len(tokens) <= self.max_tokens and 1 <= rows <= len(tokens) + 1
+            yield np.stack([self.row(tokens[:end]) for end in range(len(tokens) + 1 - rows, len(tokens) + 1)])
+
+    def row(self, tokens):
+        random = np.random.default_rng([self.seed, zlib.crc32(repr(tuple(tokens)).encode())])
+        noise = 2 * random.standard_normal(len(self.vocabulary))
+        return (noise + (self.bias(tokens) if self.bias else 0)).astype(np.float32)
+
+    def tokenize_continuation(self, text, after=b""):
+        """Longest match first."""
+        pieces, tokens = self.vocabulary._pieces, []
+        while text:
+            matches = [token for token, piece in enumerate(pieces) if piece and text.startswith(piece)]
+            if not matches:
+                return None
+            tokens.append(max(matches, key=lambda token: len(pieces[token])))
+            text = text[len(pieces[tokens[-1]]) :]
+        return tuple(tokens)
+
+
+def log_softmax(logits):
+    wide = np.asarray(logits, dtype=np.float64)
+    return wide - np.logaddexp.reduce(wide)
+
+
+def open_llama(path, **settings):
+    """With an F32 cache, so that a forked sequence and one decoded from scratch agree closely."""
+    from llama_cpp import GGML_TYPE_F32, Llama
+
+    defaults = {"n_ctx": 512, "n_threads": 1, "n_threads_batch": 1, "verbose": False}
+    return Llama(str(path), type_k=GGML_TYPE_F32, type_v=GGML_TYPE_F32, **defaults | settings)
+
+
+def logits_from_scratch(llm, tokens):
+    """By llama-cpp-python's own methods, on the Llama's own context."""
+    import llama_cpp
+
+    llm.reset()
+    llama_cpp.llama_memory_clear(llama_cpp.llama_get_memory(llm.ctx), True)
+    llm.eval(list(tokens))
+    return np.ctypeslib.as_array(llama_cpp.llama_get_logits_ith(llm.ctx, -1), (llm.n_vocab(),)).copy()
+
+
+def allowed_next(compiled, tokens):
+    matcher = compiled.matcher()
+    assert all(matcher.advance(token) for token in tokens)
+    return matcher, [token for token in range(len(compiled.vocabulary)) if matcher.fork().advance(token)]
+
+
+def every_sequence(compiled, row, max_tokens, *, count_end=True, length_penalty=0.0):
+    """(score, logprob, tokens, text) for each tokenization of each sentence within the budget, best first."""
+    vocabulary, found = compiled.vocabulary, []
+    pending = [((), 0.0)]
+    while pending:
+        tokens, logprob = pending.pop()
+        matcher, allowed = allowed_next(compiled, tokens)
+        if len(tokens) == max_tokens and not matcher.is_complete:
+            continue
+        logprobs = log_softmax(row(tokens))
+        if matcher.is_complete:
+            ending = math.log(sum(math.exp(logprobs[token]) for token in vocabulary.end_tokens))
+            score = (logprob + count_end * ending) / max(1, len(tokens)) ** length_penalty
+            found.append((score, logprob, list(tokens), vocabulary.decode(tokens)))
+        if len(tokens) < max_tokens:
+            pending += [
+                ((*tokens, t), logprob + logprobs[t]) for t in allowed if t not in vocabulary.end_tokens
+            ]
+    return sorted(found, reverse=True)
+
+
+def best_of_each_text(sequences):
+    best = {}
+    for sequence in sequences:
+        best.setdefault(sequence[3], sequence)
+    return list(best.values())
+
+
+def write_tiny_mamba(path):
+    """A recurrent model, whose sequences cannot be shortened, with a vocabulary of single bytes."""
+    inner, state, rank, convolution, layers = 2 * WIDTH, 8, 4, 4, 2
+    tokens = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    writer = gguf.GGUFWriter(path, "mamba")
+    writer.add_tokenizer_model("llama")
+    writer.add_token_list(tokens)
+    kinds = gguf.TokenType
+    writer.add_token_types([kinds.UNKNOWN, kinds.CONTROL, kinds.CONTROL, *[kinds.BYTE] * 256])
+    writer.add_token_scores([0.0] * len(tokens))
+    writer.add_block_count(layers)
+    writer.add_context_length(512)
+    writer.add_embedding_length(WIDTH)
+    writer.add_feed_forward_length(0)
+    writer.add_head_count(0)
+    writer.add_layer_norm_rms_eps(1e-5)
+    writer.add_ssm_conv_kernel(convolution)
+    writer.add_ssm_inner_size(inner)
+    writer.add_ssm_state_size(state)
+    writer.add_ssm_time_step_rank(rank)
+    layer = {
+        "attn_norm.weight": (WIDTH,),
+        "ssm_in.weight": (2 * inner, WIDTH),
+        "ssm_conv1d.weight": (inner, convolution),
+        "ssm_conv1d.bias": (inner,),
+        "ssm_x.weight": (rank + 2 * state, inner),
+        "ssm_dt.weight": (inner, rank),
+        "ssm_dt.bias": (inner,),
+        "ssm_a": (inner, state),
+        "ssm_d": (inner,),
+        "ssm_out.weight": (WIDTH, inner),
+    }
+    shapes = {"token_embd.weight": (len(tokens), WIDTH), "output_norm.weight": (WIDTH,)}
+    shapes |= {f"blk.{number}.{name}": shape for number in range(layers) for name, shape in layer.items()}
+    random = np.random.default_rng(0)
+    for name, shape in shapes.items():
+        values = random.standard_normal(shape) / math.sqrt(shape[-1] if len(shape) > 1 else 1)
+        writer.add_tensor(name, (-np.abs(values) if name.endswith("ssm_a") else values).astype(np.float32))
+    return _finish(writer, path)
+
+
+def write_tiny_lora(path):
+    """An adapter for the "llama" model of tiny_models.py."""
+    writer = gguf.GGUFWriter(path, "llama")
+    writer.add_type("adapter")
+    writer.add_string("adapter.type", "lora")
+    writer.add_float32("adapter.lora.alpha", 4.0)
+    random = np.random.default_rng(1)
+    for half, shape in (("a", (4, WIDTH)), ("b", (WIDTH, 4))):
+        values = random.standard_normal(shape).astype(np.float32)
+        writer.add_tensor(f"blk.0.attn_output.weight.lora_{half}", values)
+    return _finish(writer, path)
+
+
+def _finish(writer, path):
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+    return path
