@@ -1,0 +1,58 @@
+"""JSON Schema, drafts 4 to 2020-12.
+
+A schema goes through three stages. `keywords` reads it into `formulas`; `algebra` turns a formula into a
+union of `shapes`, each of one JSON type; `writer` spells each shape as a rule.
+
+A grammar that embeds JSON, such as that of a tool call, uses `JsonRules`:
+
+    table = JsonRules(Style(closed_objects=True, any_order_up_to=6), limits=limits)
+    schema = table.add(source_from_object(parameters, name="get_weather"))   # any number of schemas
+    schema.expression()                 # its JSON text
+    for alternative in schema.objects():
+        alternative.required
+        for name, part in alternative.properties.items():   # $refs resolve against the whole schema
+            part.types()                # such as {"string", "null"}
+            part.expression()
+            part.raw_text()             # its strings, unquoted and unescaped
+            part.without_strings().expression()
+    table.rules, table.warnings, table.imports   # complete for the expressions asked for so far
+
+`Style(escaped="<")` keeps every marker that holds a `<` out of JSON strings, where it must be `\\u003c`.
+That does not apply to `raw_text`. `Style(bare_integers=True)` rules out `1.0` for an integer.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from grammarc.grammar import Grammar, Rule
+from grammarc.source import Source
+from grammarc.syntax.json_schema.sources import locate, source_from_object
+from grammarc.syntax.json_schema.spelling import Style
+from grammarc.syntax.json_schema.views import JsonRules, ObjectView, SchemaView
+from grammarc_runtime.errors import ArgumentError
+from grammarc_runtime.limits import Limits
+
+__all__ = ["JsonRules", "ObjectView", "SchemaView", "Style", "read", "source_from_object"]
+
+
+def read(
+    source: Source,
+    *,
+    limits: Limits,
+    lenient: bool = False,
+    whitespace: str = "flexible",
+    closed_objects: bool = False,
+    documents: Mapping[str, Any] | None = None,
+) -> Grammar:
+    for name, flag in (("lenient", lenient), ("closed_objects", closed_objects)):
+        if not isinstance(flag, bool):
+            raise ArgumentError(f"{name} must be True or False, not {flag!r}")
+    table = JsonRules(
+        Style(whitespace=whitespace, closed_objects=closed_objects), limits=limits, lenient=lenient
+    )
+    root = Rule(table.add(source, documents).expression(), "schema", locate(source, ()))
+    return Grammar(
+        {"root": root, **table.rules}, "root", "json-schema", source, table.warnings, table.imports
+    )

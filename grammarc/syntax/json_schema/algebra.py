@@ -1,0 +1,272 @@
+"""Turns formulas into unions of shapes, by exact intersection and complement.
+
+A shape is pushed through a formula, so each branch is met with all that is already known, and the branches
+that this rules out never multiply. Tests for emptiness only save work: they look a few levels down and answer
+"not known to be empty" otherwise, and the grammar's own trimming removes whatever they miss.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import combinations
+from typing import TypeVar, cast
+
+from grammarc.syntax.json_schema.formulas import (
+    FALSE,
+    TRUE,
+    AllOf,
+    AnyOf,
+    Disputed,
+    Formula,
+    Gap,
+    Kinds,
+    Not,
+    OneOf,
+    Schema,
+    Unenforced,
+    Within,
+    all_of,
+)
+from grammarc.syntax.json_schema.shapes import (
+    EVERY_KIND,
+    ArrayShape,
+    BooleanShape,
+    Clause,
+    NumberShape,
+    ObjectShape,
+    Shape,
+    StringShape,
+)
+from grammarc_runtime.errors import LimitError
+from grammarc_runtime.limits import Limits, limit_error
+
+Kind = TypeVar("Kind", bound=Shape)
+
+_EMPTINESS_DEPTH = 4
+_MAX_NESTED_TESTS = 8
+# Unions that stay under max_schema_cases can still be met with each other very many times.
+_STEPS_PER_CASE = 1_000
+
+
+class Algebra:
+    """Its shapes hold only values that surely satisfy a formula or, when `generous`, all that might.
+
+    The two differ only on `Disputed` formulas. Emptiness is always judged generously.
+    """
+
+    def __init__(self, limits: Limits, *, generous: bool = False) -> None:
+        self._limits = limits
+        self._is_generous = generous
+        self._cases: dict[Formula, tuple[Shape, ...]] = {}
+        self._restricted: dict[tuple[Shape, Schema, bool], list[Shape]] = {}
+        self._complements: dict[Shape, tuple[Shape, ...]] = {}
+        self._empty: dict[tuple[Formula, int], bool] = {}
+        self._being_tested: set[Formula] = set()
+        # The schemas being applied to the value at hand, outermost first.
+        self._active: dict[Schema, None] = {}
+        self._steps = 0
+
+    def cases(self, formula: Formula) -> tuple[Shape, ...]:
+        if formula not in self._cases:
+            self._cases[formula] = tuple(
+                case for shape in EVERY_KIND for case in self.restrict(shape, formula)
+            )
+        return self._cases[formula]
+
+    def restrict(self, shape: Kind, formula: Formula, holds: bool = True) -> list[Kind]:
+        """The part of `shape` in which `formula` holds, or fails."""
+        outer, self._active = self._active, {}
+        try:
+            return cast(list[Kind], self._restrict(shape, formula, holds))
+        finally:
+            self._active = outer
+
+    def is_empty(self, formula: Formula) -> bool:
+        """True only if no value satisfies `formula`."""
+        return self._generous._is_empty(formula, _EMPTINESS_DEPTH)
+
+    def key_passes(self, name: str, keys: Formula, holds: bool, gaps: list[Gap]) -> bool:
+        """Whether `keys` holds, or fails, for `name`. The keywords that this ignored are added to `gaps`."""
+        if isinstance(keys, Within) and isinstance(keys.shape, StringShape):
+            return keys.shape.admits(name) == holds
+        cases = self.restrict(StringShape(frozenset({name})), keys, holds)
+        gaps.extend(gap for case in cases for gap in case.gaps)
+        return bool(cases)
+
+    def value_of(self, shape: ObjectShape, name: str, gaps: list[Gap]) -> Formula:
+        """What the value of the member `name` must satisfy."""
+        return all_of(
+            *(listing.values[name] for listing in shape.listings if name in listing.values),
+            *(rule.value for rule in shape.rules if not self.key_passes(name, rule.keys, False, gaps)),
+        )
+
+    @cached_property
+    def _generous(self) -> Algebra:
+        return self if self._is_generous else Algebra(self._limits, generous=True)
+
+    def _restrict(self, shape: Shape, formula: Formula, holds: bool) -> list[Shape]:
+        match formula:
+            case Kinds(kinds):
+                return [shape] if (type(shape) in kinds) == holds else []
+            case Within(other) if type(other) is type(shape):
+                return self._meet_each(shape, (other,) if holds else self._complement(other))
+            case Unenforced(kind, gap) if kind is type(shape):
+                return [shape if gap in shape.gaps else replace(shape, gaps=(*shape.gaps, gap))]
+            case Within() | Unenforced():
+                return [shape] if holds else []
+            case Schema():
+                return self._apply(shape, formula, holds)
+            case AllOf(parts):
+                return (self._every if holds else self._some)(shape, parts, holds)
+            case AnyOf(parts):
+                return (self._some if holds else self._every)(shape, parts, holds)
+            case Not(part):
+                return self._restrict(shape, part, not holds)
+            case Disputed(narrow, wide):
+                return self._restrict(shape, wide if holds == self._is_generous else narrow, holds)
+            case OneOf(parts):
+                return self._union(shape, (self._one if holds else self._none_or_two)(shape, parts))
+
+    def _apply(self, shape: Shape, schema: Schema, holds: bool) -> list[Shape]:
+        key = (shape, schema, holds)
+        if (known := self._restricted.get(key)) is not None:
+            return known
+        if schema in self._active:
+            raise schema.node.error(
+                "this schema refers to itself before it has read anything; "
+                "a recursive $ref must lie within properties or items"
+            )
+        self._active[schema] = None
+        if not holds and not self._possible(shape, schema.formula):
+            cases = [shape]
+        else:
+            cases = self._restrict(shape, schema.formula, holds)
+        del self._active[schema]
+        self._restricted[key] = cases
+        return cases
+
+    def _meet_each(self, shape: Shape, others: Sequence[Shape]) -> list[Shape]:
+        self._steps += len(others)
+        if self._steps > (self._limits.max_schema_cases + 1) * _STEPS_PER_CASE:
+            raise self._too_many()
+        # The caller has checked that the kinds agree.
+        met = (shape.meet(other, self._limits) for other in others)  # type: ignore[arg-type]
+        return [case for case in met if case is not None]
+
+    def _complement(self, shape: Shape) -> tuple[Shape, ...]:
+        # Clauses and listings compare by identity, so each must be made only once.
+        if shape not in self._complements:
+            self._complements[shape] = tuple(shape.complement())
+        return self._complements[shape]
+
+    def _every(self, shape: Shape, parts: Iterable[Formula], holds: bool) -> list[Shape]:
+        cases = [shape]
+        for part in parts:
+            if len(cases) == 1:
+                cases = self._restrict(cases[0], part, holds)
+            else:
+                cases = self._union(shape, (new for old in cases for new in self._restrict(old, part, holds)))
+            if not cases:
+                break
+        return cases
+
+    def _some(self, shape: Shape, parts: Iterable[Formula], holds: bool) -> list[Shape]:
+        return self._union(shape, (case for part in parts for case in self._restrict(shape, part, holds)))
+
+    def _one(self, shape: Shape, parts: Sequence[Formula]) -> Iterator[Shape]:
+        # Options that list their values are indexed by them, so a long list of constants is not quadratic.
+        unlisted: list[int] = []
+        by_value: dict[object, list[int]] = defaultdict(list)
+        for index, part in enumerate(parts):
+            listed = [_values(case) for case in self._possible(shape, part)]
+            if None in listed:
+                unlisted.append(index)
+            else:
+                for value in frozenset().union(*filter(None, listed)):
+                    by_value[value].append(index)
+        for index, part in enumerate(parts):
+            for case in self._restrict(shape, part, True):
+                sharing = (rival for value in _values(case) or by_value for rival in by_value.get(value, ()))
+                rivals = sorted({*unlisted, *sharing} - {index})
+                yield from self._every(case, (parts[rival] for rival in rivals), False)
+
+    def _none_or_two(self, shape: Shape, parts: Sequence[Formula]) -> Iterator[Shape]:
+        yield from self._every(shape, parts, False)
+        for pair in combinations([part for part in parts if self._possible(shape, part)], 2):
+            yield from self._every(shape, pair, True)
+
+    def _union(self, whole: Shape, cases: Iterable[Shape]) -> list[Shape]:
+        """The cases, all parts of `whole`, with lists of values joined and without empty ones or repeats."""
+        kept: dict[Shape, None] = {}
+        values: dict[Shape, set[object]] = {}
+        for case in cases:
+            if case == whole:
+                return [whole]
+            if isinstance(case, StringShape | NumberShape | BooleanShape) and case.values is not None:
+                values.setdefault(replace(case, values=frozenset()), set()).update(case.values)
+            elif case not in kept and not self._generous._is_void(case, 1):
+                kept[case] = None
+                if len(kept) > self._limits.max_schema_cases:
+                    raise self._too_many()
+        joined = (replace(case, values=frozenset(found)) for case, found in values.items())  # type: ignore
+        return [*joined, *kept]
+
+    def _too_many(self) -> LimitError:
+        error = limit_error(self._limits, "max_schema_cases", "this schema")
+        schema = next(reversed(self._active), None)
+        return LimitError(schema.node.locate().describe(str(error))) if schema else error
+
+    def _possible(self, shape: Shape, formula: Formula) -> list[Shape]:
+        """Shapes that cover all of `shape` in which `formula` may hold."""
+        generous = self._generous
+        outer, generous._active = generous._active, dict(self._active)
+        try:
+            cases = generous._restrict(shape, formula, True)
+        finally:
+            generous._active = outer
+        # A shallow look finds most differences, such as a tag, before a deep one is paid for.
+        for depth in (1, _EMPTINESS_DEPTH):
+            cases = [case for case in cases if not generous._is_void(case, depth)]
+        return cases
+
+    def _is_empty(self, formula: Formula, depth: int) -> bool:
+        if formula is TRUE or formula is FALSE:
+            return formula is FALSE
+        if not depth or formula in self._being_tested or len(self._being_tested) >= _MAX_NESTED_TESTS:
+            return False
+        if (formula, depth) not in self._empty:
+            self._being_tested.add(formula)
+            self._empty[formula, depth] = all(self._is_void(case, depth - 1) for case in self.cases(formula))
+            self._being_tested.remove(formula)
+        return self._empty[formula, depth]
+
+    def _is_void(self, shape: Shape, depth: int) -> bool:
+        if isinstance(shape, ObjectShape):
+            return any(
+                self._is_empty(self.value_of(shape, name, []), depth) for name in shape.required
+            ) or any(self._is_hopeless(shape, clause, depth) for clause in shape.clauses)
+        if isinstance(shape, ArrayShape):
+            items = (*shape.prefix, shape.rest)
+            return any(self._is_empty(item, depth) for item in items[: shape.length.least]) or any(
+                all(self._is_empty(all_of(item, tally.formula), depth) for item in items)
+                for tally in shape.tallies
+                if tally.count.least
+            )
+        return False
+
+    def _is_hopeless(self, shape: ObjectShape, clause: Clause, depth: int) -> bool:
+        return (
+            not clause.keyed
+            and set(shape.required).issuperset(clause.absent)
+            and all(
+                self._is_empty(all_of(self.value_of(shape, name, []), demand), depth)
+                for name, demand in clause.named.items()
+            )
+        )
+
+
+def _values(shape: Shape) -> frozenset[object] | None:
+    return shape.values if isinstance(shape, StringShape | NumberShape | BooleanShape) else None

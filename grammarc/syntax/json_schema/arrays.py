@@ -1,0 +1,140 @@
+"""The text of the arrays in a shape."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import product
+from typing import TYPE_CHECKING, NamedTuple
+
+from grammarc.expressions import MAX_COUNT, NOTHING, Expression, Graph, Text, choice, sequence
+from grammarc.syntax.json_schema.formulas import Formula, Kinds, Within, all_of, negate
+from grammarc.syntax.json_schema.numbers import few_numbers
+from grammarc.syntax.json_schema.shapes import (
+    ArrayShape,
+    BooleanShape,
+    NullShape,
+    NumberShape,
+    Shape,
+    Span,
+    StringShape,
+)
+from grammarc.syntax.json_schema.spelling import repeated
+
+if TYPE_CHECKING:
+    from grammarc.syntax.json_schema.writer import Writer
+
+
+class _State(NamedTuple):
+    """After `length` items. Each count stops rising once a larger one would make no difference."""
+
+    length: int
+    counts: tuple[int, ...]
+    # The values used so far, as bits, or `_REPEATED`.
+    used: int = 0
+
+
+_REPEATED = -1
+
+
+def array_text(shape: ArrayShape, writer: Writer) -> Expression:
+    if writer.algebra.is_empty(shape.rest):
+        shape = replace(shape, length=shape.length.meet(Span(0, len(shape.prefix))))
+    if shape.length.is_empty:
+        return NOTHING
+    values = None
+    if shape.unique and (shape.length.most is None or shape.length.most > 1):
+        values = _few_values(shape, writer)
+        if values is None:
+            writer.report(shape.unique[1])
+    items = _tracked(shape, values, writer) if shape.tallies or values is not None else _plain(shape, writer)
+    may_be_empty = not shape.length.least and not any(tally.count.least for tally in shape.tallies)
+    space = writer.spelling.space
+    filled = NOTHING if items is NOTHING else sequence(items, space, Text("]"))
+    return sequence(Text("["), space, choice(Text("]") if may_be_empty else NOTHING, filled))
+
+
+def _item(formula: Formula, index: int, writer: Writer) -> Expression:
+    value = writer.value(formula)
+    return sequence(writer.spelling.comma, value) if index and value is not NOTHING else value
+
+
+def _plain(shape: ArrayShape, writer: Writer) -> Expression:
+    """One item or more."""
+    least, most = shape.length.least, shape.length.most
+    if most == 0:
+        return NOTHING
+    first = (shape.prefix or (shape.rest,))[:most]
+    edges = [(index, _item(formula, index, writer), index + 1) for index, formula in enumerate(first)]
+    accepting = set(range(max(least, 1), len(first) + 1))
+    if most is None or most > len(first):
+        more = Span(max(0, least - len(first)), None if most is None else most - len(first))
+        later = repeated(_item(shape.rest, 1, writer), more)
+        if len(first) == 1:
+            return sequence(edges[0][1], later)
+        edges.append((len(first), later, len(first) + 1))
+        accepting.add(len(first) + 1)
+    return Graph(tuple(edges), frozenset(accepting))
+
+
+def _tracked(shape: ArrayShape, values: list[Formula] | None, writer: Writer) -> Expression:
+    """One item or more, an edge each, in states that remember what `contains` and uniqueness need."""
+    last_length = max(1, shape.length.least, len(shape.prefix), *(tally.start for tally in shape.tallies))
+    must_differ = bool(shape.unique and shape.unique[0])
+
+    def successors(state: _State) -> Iterator[tuple[Expression, _State]]:
+        ways = [_tally_ways(shape, state, index) for index in range(len(shape.tallies))]
+        for chosen in product(*ways):
+            formula = all_of(shape.item(state.length), *(part for part, _ in chosen))
+            after = _State(
+                min(state.length + 1, last_length), tuple(count for _, count in chosen), state.used
+            )
+            if values is None:
+                yield _item(formula, state.length, writer), after
+            for bit, value in enumerate(values or ()):
+                used = _REPEATED if state.used >> bit & 1 else state.used | 1 << bit
+                if used != _REPEATED or not must_differ:
+                    yield _item(all_of(value, formula), state.length, writer), after._replace(used=used)
+
+    def accepts(state: _State) -> bool:
+        return (
+            state.length >= max(1, shape.length.least)
+            and all(count in tally.count for count, tally in zip(state.counts, shape.tallies, strict=True))
+            and (values is None or must_differ or state.used == _REPEATED)
+        )
+
+    graph = writer.graph(_State(0, (0,) * len(shape.tallies)), successors, accepts, "an array with contains")
+    most = shape.length.most
+    return graph if most is None else replace(graph, max_edges=min(most, MAX_COUNT)) if most else NOTHING
+
+
+def _tally_ways(shape: ArrayShape, state: _State, index: int) -> list[tuple[Formula, int]]:
+    """What the next item may be required to satisfy, each with the count that it leads to."""
+    tally, count = shape.tallies[index], state.counts[index]
+    if state.length < tally.start or (tally.count.most is None and count >= tally.count.least):
+        return [(all_of(), count)]
+    # With no maximum, a match may go uncounted, which spares the complement.
+    if tally.count.most is None:
+        return [(all_of(), count), (tally.formula, count + 1)]
+    return [(negate(tally.formula), count), (tally.formula, count + 1)][: 1 + (count < tally.count.most)]
+
+
+def _few_values(shape: ArrayShape, writer: Writer) -> list[Formula] | None:
+    """A formula for each value that an item can have, if a state for every subset of them is affordable."""
+    most = writer.limits.max_schema_cases.bit_length() - 1
+    singles: dict[Shape, None] = {}
+    for formula in (*shape.prefix, shape.rest)[: shape.length.most]:
+        for case in writer.algebra.cases(formula):
+            if isinstance(case, NullShape):
+                singles[case] = None
+            elif isinstance(case, BooleanShape):
+                singles.update((BooleanShape(frozenset({value})), None) for value in sorted(case.values))
+            elif isinstance(case, StringShape) and case.values is not None:
+                singles.update((StringShape(frozenset({value})), None) for value in sorted(case.values))
+            elif isinstance(case, NumberShape) and (numbers := few_numbers(case, most)) is not None:
+                singles.update((NumberShape(frozenset({value})), None) for value in numbers)
+            else:
+                return None
+    if len(singles) > most:
+        return None
+    return [all_of(Kinds(frozenset({type(single)})), Within(single)) for single in singles]

@@ -1,0 +1,272 @@
+"""Schema documents, places in them, and the resolution of references. Nothing here uses the network."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import IntEnum
+from pathlib import Path
+from typing import Any, TypeAlias
+from urllib.parse import unquote, urldefrag, urljoin, urlsplit
+
+from grammarc.source import Source
+from grammarc.syntax.json_schema.sources import Steps, load_json, locate, source_from_object
+from grammarc_runtime.errors import ArgumentError, GrammarError, Location
+
+
+class Draft(IntEnum):
+    DRAFT_4 = 4
+    DRAFT_6 = 6
+    DRAFT_7 = 7
+    DRAFT_2019 = 2019
+    DRAFT_2020 = 2020
+    # No `$schema`: 2020-12, with the older spellings of keywords understood too.
+    UNSTATED = 9999
+
+
+_DRAFT_BY_NAME = {
+    "draft-04": Draft.DRAFT_4,
+    "draft-05": Draft.DRAFT_4,
+    "draft-06": Draft.DRAFT_6,
+    "draft-07": Draft.DRAFT_7,
+    "2019-09": Draft.DRAFT_2019,
+    "2020-12": Draft.DRAFT_2020,
+}
+_DRAFT_NAME = re.compile(r"json-schema\.org/(?:draft/)?(draft-0\d|\d{4}-\d\d)/")
+_HOLD_MAPS = {"properties", "patternProperties", "definitions", "$defs", "dependencies", "dependentSchemas"}
+_HOLD_DATA = {"enum", "const", "default", "examples"}
+_INDEX = re.compile(r"0|[1-9][0-9]{0,9}")
+# `$recursiveAnchor: true` acts as a dynamic anchor with a name that no real one can have.
+_RECURSIVE = ""
+
+
+@dataclass(frozen=True, eq=False)
+class Document:
+    source: Source
+    value: Any
+
+
+@dataclass(eq=False, slots=True)
+class Resource:
+    """A schema with a URI of its own, against which the references within it resolve."""
+
+    uri: str
+    draft: Draft
+    document: Document
+    steps: Steps
+    value: Any
+    anchors: dict[str, Steps] = field(default_factory=dict)
+    dynamic_anchors: set[str] = field(default_factory=set)
+
+
+Scope: TypeAlias = tuple[tuple[str, Resource], ...]
+"""For each dynamic anchor, by name, the outermost resource on the way here that defines it."""
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """A value at a place in a document."""
+
+    value: Any = field(compare=False)
+    steps: Steps
+    resource: Resource
+    scope: Scope
+
+    @property
+    def draft(self) -> Draft:
+        return self.resource.draft
+
+    def locate(self, *steps: str | int) -> Location:
+        return locate(self.resource.document.source, (*self.steps, *steps))
+
+    def error(self, message: str, *steps: str | int) -> GrammarError:
+        return GrammarError(message, self.locate(*steps))
+
+
+class Library:
+    """One schema and the documents that it refers to. `imports` lists the files that were read for them."""
+
+    def __init__(self, source: Source, documents: Mapping[str, Any] | None) -> None:
+        if documents is not None and not (
+            isinstance(documents, Mapping) and all(isinstance(uri, str) for uri in documents)
+        ):
+            raise ArgumentError("documents must map URIs, as strings, to schemas or Paths")
+        self.imports: list[Path] = []
+        self._given = {uri.removesuffix("#"): value for uri, value in (documents or {}).items()}
+        self._by_uri: dict[str, Resource] = {}
+        self._by_value: dict[int, Resource] = {}
+        uri = "" if source.path is None else source.path.resolve().as_uri()
+        self.root = _enter(self._add(source, uri, Draft.UNSTATED), ())
+
+    def child(self, node: Node, *steps: str | int) -> Node:
+        for step in steps:
+            value = node.value[step]
+            resource = self._by_value.get(id(value))
+            if resource is None:
+                node = Node(value, (*node.steps, step), node.resource, node.scope)
+            else:
+                node = _enter(resource, node.scope)
+        return node
+
+    def follow(self, node: Node, keyword: str) -> Node:
+        """The target of the `$ref`, `$dynamicRef` or `$recursiveRef` in `node`."""
+        reference = node.value[keyword]
+        if not isinstance(reference, str):
+            raise node.error(f"{keyword} must be a string, such as #/$defs/name", keyword)
+        address, _, fragment = reference.partition("#")
+        fragment = unquote(fragment)
+        resource = self._resource(node, keyword, address) if address else node.resource
+        if keyword != "$ref" and fragment in resource.dynamic_anchors:
+            resource = dict(node.scope).get(fragment, resource)
+        steps = (
+            resource.anchors.get(fragment) if fragment[:1] not in "/" else _steps(resource.value, fragment)
+        )
+        if steps is None:
+            raise node.error(
+                f"{keyword} {reference!r} points to nothing; correct it, or add its target", keyword
+            )
+        target = self.child(_enter(resource, ()), *steps)
+        return Node(target.value, target.steps, target.resource, _widen(node.scope, target.resource))
+
+    def _resource(self, node: Node, keyword: str, address: str) -> Resource:
+        try:
+            uri = _join(node.resource.uri, address)
+        except ValueError:
+            raise node.error(f"{keyword} {address!r} is not a URI", keyword) from None
+        if uri in self._by_uri:
+            return self._by_uri[uri]
+        for name in (uri, address):
+            if name in self._given:
+                return self._add(self._given_source(name), uri, node.draft)
+        if (path := _local_file(node, uri, address)) is not None:
+            return self._by_uri.get(path.as_uri()) or self._add(self._read(path), path.as_uri(), node.draft)
+        raise node.error(
+            f"{keyword} {address!r} names a document that was not found, and nothing is fetched; "
+            f"keep it as a file beside the schema's, or pass it as documents={{{uri!r}: schema}}",
+            keyword,
+        )
+
+    def _given_source(self, uri: str) -> Source:
+        given = self._given[uri]
+        if isinstance(given, os.PathLike):
+            return self._read(Path(given))
+        return source_from_object(given, name=uri)
+
+    def _read(self, path: Path) -> Source:
+        if path not in self.imports:
+            self.imports.append(path)
+        return Source.read(path)
+
+    def _add(self, source: Source, uri: str, draft: Draft) -> Resource:
+        """Index the resources and anchors of a document."""
+        document = Document(source, load_json(source))
+        top = Resource(uri, draft, document, (), document.value)
+        self._by_uri[uri] = top
+        pending: list[tuple[Any, Steps, Resource]] = [(document.value, (), top)]
+        while pending:
+            value, steps, resource = pending.pop()
+            if isinstance(value, dict):
+                resource = self._index(value, steps, resource)
+                pending.extend((inner, (*steps, *way), resource) for way, inner in _subschemas(value))
+        return top
+
+    def _index(self, value: dict[str, Any], steps: Steps, resource: Resource) -> Resource:
+        """Note the names that a schema declares, and return the resource that it belongs to."""
+        document = resource.document
+        draft = resource.draft
+        if "$schema" in value and (not steps or "$id" in value or "id" in value):
+            draft = _draft_of(value["$schema"], document, steps) or draft
+        identifier = value.get("id" if draft == Draft.DRAFT_4 else "$id")
+        if draft == Draft.UNSTATED and identifier is None and (not steps or str(value.get("id"))[:1] == "#"):
+            identifier = value.get("id")
+        if not isinstance(identifier, str) or (steps and "$ref" in value and draft <= Draft.DRAFT_7):
+            identifier = ""
+        address, _, fragment = identifier.partition("#")
+        if steps and address:
+            resource = self._by_value[id(value)] = Resource(resource.uri, draft, document, steps, value)
+        elif not steps:
+            resource.draft = draft
+        if address:
+            try:
+                resource.uri = _join(resource.uri, address)
+            except ValueError:
+                raise GrammarError(f"{identifier!r} is not a URI", locate(document.source, steps)) from None
+            self._by_uri.setdefault(resource.uri, resource)
+        within = steps[len(resource.steps) :]
+        for name in (fragment, value.get("$anchor"), value.get("$dynamicAnchor")):
+            if name and isinstance(name, str):
+                resource.anchors.setdefault(name, within)
+        if isinstance(value.get("$dynamicAnchor"), str):
+            resource.dynamic_anchors.add(value["$dynamicAnchor"])
+        if value.get("$recursiveAnchor") is True and not within:
+            resource.dynamic_anchors.add(_RECURSIVE)
+        return resource
+
+
+def _enter(resource: Resource, scope: Scope) -> Node:
+    return Node(resource.value, resource.steps, resource, _widen(scope, resource))
+
+
+def _widen(scope: Scope, resource: Resource) -> Scope:
+    if not resource.dynamic_anchors:
+        return scope
+    outermost = dict.fromkeys(resource.dynamic_anchors, resource) | dict(scope)
+    return tuple((name, outermost[name]) for name in sorted(outermost))
+
+
+def _draft_of(uri: Any, document: Document, steps: Steps) -> Draft | None:
+    found = _DRAFT_NAME.search(uri) if isinstance(uri, str) else None
+    if found and found[1] not in _DRAFT_BY_NAME:
+        raise GrammarError(
+            f"{found[1]} is not supported; rewrite the schema for one of the drafts from 4 to 2020-12",
+            locate(document.source, (*steps, "$schema")),
+        )
+    return _DRAFT_BY_NAME[found[1]] if found else None
+
+
+def _subschemas(schema: dict[str, Any]) -> Iterator[tuple[Steps, Any]]:
+    """What may be a schema within `schema`. Unknown keywords count, since references reach into them."""
+    for keyword, value in schema.items():
+        if isinstance(value, dict):
+            if keyword in _HOLD_MAPS:
+                yield from (((keyword, name), inner) for name, inner in value.items())
+            elif keyword not in _HOLD_DATA:
+                yield (keyword,), value
+        elif isinstance(value, list) and keyword not in _HOLD_DATA:
+            yield from (((keyword, at), inner) for at, inner in enumerate(value) if isinstance(inner, dict))
+
+
+def _steps(value: Any, pointer: str) -> Steps | None:
+    steps: list[str | int] = []
+    for part in pointer.split("/")[1:]:
+        name = part.replace("~1", "/").replace("~0", "~")
+        if isinstance(value, dict) and name in value:
+            steps.append(name)
+            value = value[name]
+        elif isinstance(value, list) and _INDEX.fullmatch(name) and int(name) < len(value):
+            steps.append(int(name))
+            value = value[int(name)]
+        else:
+            return None
+    return tuple(steps)
+
+
+def _join(base: str, address: str) -> str:
+    return urldefrag(urljoin(base, address)).url
+
+
+def _local_file(node: Node, uri: str, address: str) -> Path | None:
+    """Only a schema that is itself a file may read files: one that came as data may be a stranger's."""
+    from urllib.request import url2pathname
+
+    origin = node.resource.document.source.path
+    if origin is None:
+        return None
+    for candidate in map(urlsplit, (uri, _join(origin.resolve().as_uri(), address))):
+        is_local = candidate.scheme == "file" and not candidate.netloc
+        # Unlike Path.is_file, this takes a name that is too long for a missing file.
+        if is_local and os.path.isfile(name := url2pathname(candidate.path)):  # noqa: PTH113
+            return Path(name)
+    return None

@@ -1,0 +1,309 @@
+"""Reads the keywords of one schema object into a formula, by the rules of its draft."""
+
+from __future__ import annotations
+
+import json
+import math
+from collections.abc import Iterator
+from fractions import Fraction
+from typing import Any
+
+from grammarc.syntax.json_schema.documents import Draft, Library, Node
+from grammarc.syntax.json_schema.formats import format_formula
+from grammarc.syntax.json_schema.formulas import (
+    FALSE,
+    TRUE,
+    Disputed,
+    Formula,
+    Gap,
+    Kinds,
+    OneOf,
+    Schema,
+    Unenforced,
+    Within,
+    all_of,
+    any_of,
+    negate,
+)
+from grammarc.syntax.json_schema.patterns import UnsupportedPattern, pattern_shape
+from grammarc.syntax.json_schema.shapes import (
+    ANY_COUNT,
+    ArrayShape,
+    BooleanShape,
+    Listing,
+    Members,
+    NullShape,
+    Number,
+    NumberShape,
+    ObjectShape,
+    Shape,
+    Span,
+    StringShape,
+    Tally,
+    as_written,
+)
+from grammarc.syntax.json_schema.unevaluated import unevaluated_formula
+from grammarc.syntax.json_schema.vocabulary import KEYWORDS, REFERENCES, keywords_in_force, tuple_keywords
+from grammarc_runtime.errors import GrammarError, LimitError
+from grammarc_runtime.limits import Limits
+
+KIND_BY_TYPE: dict[str, type[Shape]] = {
+    "object": ObjectShape,
+    "array": ArrayShape,
+    "string": StringShape,
+    "number": NumberShape,
+    "integer": NumberShape,
+    "boolean": BooleanShape,
+    "null": NullShape,
+}
+_OBJECT_KEYWORDS = frozenset(
+    {"properties", "patternProperties", "additionalProperties", "propertyNames"}
+    | {"required", "minProperties", "maxProperties"}
+)
+
+
+class KeywordReader:
+    """Makes the `Schema` of each node once. `ignored` collects the keywords that a schema's draft lacks."""
+
+    def __init__(self, library: Library, limits: Limits) -> None:
+        self.library = library
+        self.limits = limits
+        self.ignored: list[Gap] = []
+        self._schemas: dict[Node, Schema] = {}
+
+    def schema(self, node: Node, *steps: str | int) -> Formula:
+        node = self.library.child(node, *steps)
+        # Bare references are skipped in a loop, so that a long chain of them needs no recursion.
+        seen: set[Node] = set()
+        while isinstance(node.value, dict) and node.value.keys() & KEYWORDS == {"$ref"} and node not in seen:
+            seen.add(node)
+            node = self.library.follow(node, "$ref")
+        if isinstance(node.value, bool):
+            return TRUE if node.value else FALSE
+        if not isinstance(node.value, dict):
+            raise node.error(f"a schema is an object or a boolean, not {_shown(node.value)}")
+        if KEYWORDS.isdisjoint(node.value):
+            return TRUE
+        return self._schemas.setdefault(node, Schema(node, self._read))
+
+    def schemas(self, node: Node, keyword: str) -> list[Formula]:
+        count = len(expect(node, keyword, list, "an array of schemas"))
+        return [self.schema(node, keyword, index) for index in range(count)]
+
+    def pattern(self, node: Node, keyword: str, pattern: str) -> StringShape | Gap:
+        try:
+            return pattern_shape(pattern, self.limits)
+        except UnsupportedPattern as error:
+            return Gap(node, keyword, f"in {_shown(pattern)}, {error}")
+        except LimitError as error:
+            return Gap(node, keyword, str(error), over_limit=True)
+
+    def _read(self, node: Node) -> Formula:
+        node, ignored = keywords_in_force(node)
+        self.ignored += ignored
+        keywords = node.value
+        # Cheap conditions come first, since they rule branches out. The rest keeps the author's order,
+        # which becomes the order of the keys.
+        parts = [*self._types(node), *_numbers(node), *self._strings(node), *self._arrays(node)]
+        members = [] if _OBJECT_KEYWORDS.isdisjoint(keywords) else [*self._members(node)]
+        if "properties" not in keywords:
+            parts += members
+        for keyword in keywords:
+            parts += members if keyword == "properties" else self._applicator(node, keyword)
+        for keyword in ("unevaluatedProperties", "unevaluatedItems"):
+            if keyword in keywords:
+                parts.append(unevaluated_formula(self, node, keyword))
+        return all_of(*parts)
+
+    def _types(self, node: Node) -> Iterator[Formula]:
+        if "type" in node.value:
+            names = node.value["type"] if isinstance(node.value["type"], list) else [node.value["type"]]
+            for name in names:
+                if not isinstance(name, str) or name not in KIND_BY_TYPE:
+                    raise node.error(f"unknown type {_shown(name)}; use {', '.join(KIND_BY_TYPE)}", "type")
+            yield Kinds(frozenset(KIND_BY_TYPE[name] for name in names))
+            if "integer" in names and "number" not in names:
+                yield Within(NumberShape(multiple=Fraction(1), bare=node.draft == Draft.DRAFT_4 or None))
+        if "enum" in node.value:
+            yield _one_of_values(node, "enum", expect(node, "enum", list, "an array"))
+        if "const" in node.value:
+            yield _one_of_values(node, "const", [node.value["const"]])
+
+    def _strings(self, node: Node) -> Iterator[Formula]:
+        if (length := _span(node, "minLength", "maxLength")) is not ANY_COUNT:
+            yield Within(StringShape(length=length))
+        if "pattern" in node.value:
+            shape = self.pattern(node, "pattern", expect(node, "pattern", str, "a string"))
+            yield Unenforced(StringShape, shape) if isinstance(shape, Gap) else Within(shape)
+        if "format" in node.value:
+            yield format_formula(node, expect(node, "format", str, "a string"))
+
+    def _arrays(self, node: Node) -> Iterator[Formula]:
+        keywords = node.value
+        first, later = tuple_keywords(node)
+        prefix = tuple(self.schemas(node, first)) if first in keywords else ()
+        rest = self.schema(node, later) if later in keywords else TRUE
+        length = _span(node, "minItems", "maxItems")
+        tallies: tuple[Tally, ...] = ()
+        if "contains" in keywords:
+            count = _span(node, "minContains", "maxContains")
+            count = count if "minContains" in keywords else Span(1, count.most)
+            tallies = (Tally(self.schema(node, "contains"), count),)
+        unique = None
+        if "uniqueItems" in keywords and expect(node, "uniqueItems", bool, "true or false"):
+            unique = (True, Gap(node, "uniqueItems", "the items are not from a short list of plain values"))
+        if prefix or rest is not TRUE or length is not ANY_COUNT or tallies or unique:
+            yield Within(ArrayShape(prefix, rest, length, tallies, unique))
+
+    def _members(self, node: Node) -> Iterator[Formula]:
+        keywords = node.value
+        listings: tuple[Listing, ...] = ()
+        if "properties" in keywords:
+            names = expect(node, "properties", dict, "an object of schemas")
+            listings = (Listing({name: self.schema(node, "properties", name) for name in names}),)
+        rules = []
+        others: StringShape | None = StringShape(excluded=frozenset(keywords.get("properties", ())))
+        if "patternProperties" in keywords:
+            for pattern in expect(node, "patternProperties", dict, "an object of schemas"):
+                keys = self.pattern(node, "patternProperties", pattern)
+                if isinstance(keys, Gap):
+                    others = None
+                    yield Unenforced(ObjectShape, keys)
+                else:
+                    rules.append(Members(Within(keys), self.schema(node, "patternProperties", pattern)))
+        if "additionalProperties" in keywords and others is None:
+            reason = "it depends on a pattern in patternProperties that cannot be enforced"
+            yield Unenforced(ObjectShape, Gap(node, "additionalProperties", reason))
+        elif "additionalProperties" in keywords and others is not None:
+            unmatched = all_of(Within(others), *(negate(rule.keys) for rule in rules))
+            rules.append(Members(unmatched, self.schema(node, "additionalProperties")))
+        if "propertyNames" in keywords:
+            rules.append(Members(negate(self.schema(node, "propertyNames")), FALSE))
+        required = _names(node, "required") if "required" in keywords else ()
+        size = _span(node, "minProperties", "maxProperties")
+        sized_by = None
+        if size is not ANY_COUNT:
+            keyword = "minProperties" if "minProperties" in keywords else "maxProperties"
+            sized_by = Gap(node, keyword, "a grammar cannot tell whether unlisted keys repeat each other")
+        yield Within(ObjectShape(listings, tuple(rules), required, size, sized_by=sized_by))
+
+    def _applicator(self, node: Node, keyword: str) -> Iterator[Formula]:
+        match keyword:
+            case _ if keyword in REFERENCES:
+                yield self.schema(self.library.follow(node, keyword))
+            case "allOf":
+                yield from self.schemas(node, keyword)
+            case "anyOf":
+                yield any_of(*self.schemas(node, keyword))
+            case "oneOf":
+                yield OneOf(tuple(self.schemas(node, keyword)))
+            case "not":
+                yield negate(self.schema(node, keyword))
+            case "if" if "then" in node.value or "else" in node.value:
+                test, then, otherwise = (
+                    self.schema(node, name) if name in node.value else TRUE for name in ("if", "then", "else")
+                )
+                yield any_of(all_of(test, then), all_of(negate(test), otherwise))
+            case "dependencies" if node.draft >= Draft.DRAFT_2019:
+                # The later drafts renamed it, but authors go on writing it and many validators enforce it.
+                yield Disputed(all_of(*self._dependencies(node, keyword)), TRUE)
+            case "dependencies" | "dependentRequired" | "dependentSchemas":
+                yield from self._dependencies(node, keyword)
+
+    def _dependencies(self, node: Node, keyword: str) -> Iterator[Formula]:
+        for name, value in expect(node, keyword, dict, "an object").items():
+            if keyword == "dependentRequired" or (keyword == "dependencies" and isinstance(value, list)):
+                for needed in _names(node, keyword, name):
+                    broken = ObjectShape((Listing({needed: FALSE}, sets_order=False),), required=(name,))
+                    yield negate(_exactly(broken))
+            else:
+                present = _exactly(ObjectShape(required=(name,)))
+                yield any_of(negate(present), all_of(present, self.schema(node, keyword, name)))
+
+
+def expect(node: Node, keyword: str, kind: type, description: str) -> Any:
+    if not isinstance(value := node.value[keyword], kind):
+        raise _malformed(node, keyword, description)
+    return value
+
+
+def _malformed(node: Node, keyword: str, description: str) -> GrammarError:
+    return node.error(f"{keyword} must be {description}, not {_shown(node.value[keyword])}", keyword)
+
+
+def _shown(value: Any) -> str:
+    text = json.dumps(value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def _names(node: Node, keyword: str, *inner: str) -> tuple[str, ...]:
+    names = node.value[keyword][inner[0]] if inner else node.value[keyword]
+    if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
+        advice = "; name the property in its parent's required" if isinstance(names, bool) else ""
+        raise node.error(f"{keyword} takes an array of names, not {_shown(names)}{advice}", keyword, *inner)
+    return tuple(dict.fromkeys(names))
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) is int or (type(value) is float and math.isfinite(value))
+
+
+def _number(node: Node, keyword: str) -> Number:
+    if not _is_number(node.value[keyword]):
+        raise _malformed(node, keyword, "a finite number")
+    number: Number = node.value[keyword]
+    return number
+
+
+def _span(node: Node, lower: str, upper: str) -> Span:
+    if lower not in node.value and upper not in node.value:
+        return ANY_COUNT
+    for keyword in (lower, upper):
+        count = node.value.get(keyword, 0)
+        if not _is_number(count) or count < 0 or count % 1:
+            raise _malformed(node, keyword, "a whole number that is not negative")
+    return Span(int(node.value.get(lower, 0)), int(node.value[upper]) if upper in node.value else None)
+
+
+def _numbers(node: Node) -> Iterator[Formula]:
+    keywords = node.value
+    for inclusive, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
+        # Draft 4 has a flag where the later drafts have a bound. Neither can be mistaken for the other.
+        flag = keywords.get(exclusive)
+        for keyword in (inclusive,) if isinstance(flag, bool) else (inclusive, exclusive):
+            if keyword in keywords:
+                bound = _number(node, keyword)
+                excluded = frozenset({bound} if keyword == exclusive or flag is True else ())
+                low, high = (bound, math.inf) if inclusive == "minimum" else (-math.inf, bound)
+                yield Within(NumberShape(low=low, high=high, excluded=excluded))
+    if "multipleOf" in keywords:
+        if _number(node, "multipleOf") <= 0:
+            raise _malformed(node, "multipleOf", "greater than 0")
+        yield Within(NumberShape(multiple=as_written(keywords["multipleOf"])))
+
+
+def _exactly(shape: Shape) -> Formula:
+    return all_of(Kinds(frozenset({type(shape)})), Within(shape))
+
+
+def _one_of_values(node: Node, keyword: str, values: list[Any]) -> Formula:
+    shapes: list[Shape] = []
+    if strings := frozenset(value for value in values if isinstance(value, str)):
+        shapes.append(StringShape(strings))
+    if numbers := frozenset(filter(_is_number, values)):
+        shapes.append(NumberShape(numbers))
+    if booleans := frozenset(value for value in values if isinstance(value, bool)):
+        shapes.append(BooleanShape(booleans))
+    for value in values:
+        if value is None:
+            shapes.append(NullShape())
+        elif isinstance(value, list):
+            items = tuple(_one_of_values(node, keyword, [item]) for item in value)
+            shapes.append(ArrayShape(items, length=Span(len(value), len(value))))
+        elif isinstance(value, dict):
+            listing = Listing({name: _one_of_values(node, keyword, [item]) for name, item in value.items()})
+            closed = Members(Within(StringShape(excluded=frozenset(value))), FALSE)
+            shapes.append(ObjectShape((listing,), (closed,), tuple(value)))
+        elif isinstance(value, float) and not math.isfinite(value):
+            raise node.error(f"{keyword} holds {_shown(value)}, which is not a JSON number", keyword)
+    return any_of(*map(_exactly, shapes))

@@ -1,0 +1,229 @@
+"""The text of the objects in a shape, as one graph whose edges are members.
+
+Ordered keys come first. The floating keys, each at most once, and the unlisted ones follow in any order.
+A grammar cannot tell whether two unlisted keys are the same, and a parser keeps only the last of equal keys.
+So a region counts once towards a minimum size, and only its last member can meet a clause.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import combinations
+from typing import TYPE_CHECKING, NamedTuple
+
+from grammarc.expressions import EMPTY, NOTHING, Expression, Text, choice, sequence
+from grammarc.syntax.json_schema.formulas import all_of, negate
+from grammarc.syntax.json_schema.members import Slot, lay_out
+from grammarc.syntax.json_schema.shapes import ObjectShape, Span
+from grammarc.syntax.json_schema.spelling import repeated
+
+if TYPE_CHECKING:
+    from grammarc.syntax.json_schema.writer import Writer
+
+# Each floating key doubles the states that follow the ordered keys.
+_MAX_FLOATING = 4
+_OPEN, _BEFORE_KEY, _AFTER_VALUE, _CLOSED = range(4)
+
+
+class _State(NamedTuple):
+    place: int
+    # The ordered keys before this index have been written or passed over.
+    position: int = 0
+    unmet: frozenset[int] = frozenset()
+    seen: frozenset[str] = frozenset()
+    # How many more different keys are needed, and how many more members are allowed.
+    lacking: int = 0
+    room: int | None = None
+    counted_regions: frozenset[int] = frozenset()
+    # (region, clause): the region's last member meets the clause.
+    held: frozenset[tuple[int, int]] = frozenset()
+
+
+class _Way(NamedTuple):
+    """A member, the clauses that any member of its slot meets, and those that its value is chosen to meet."""
+
+    text: Expression
+    implied: frozenset[int]
+    chosen: frozenset[int]
+
+
+def object_text(shape: ObjectShape, writer: Writer) -> Expression:
+    return _ObjectGraph(shape, writer).text()
+
+
+class _ObjectGraph:
+    def __init__(self, shape: ObjectShape, writer: Writer) -> None:
+        self._shape = shape
+        self._writer = writer
+        style = writer.spelling.style
+        layout = lay_out(shape, writer.algebra, writer.limits, style.closed_objects)
+        for gap in layout.gaps:
+            writer.report(gap)
+        self._slots = layout.declared | layout.mentioned
+        self._regions = layout.regions
+        self._required = frozenset(shape.required)
+        self._floating = list(layout.mentioned) if len(layout.mentioned) <= _MAX_FLOATING else []
+        if len(self._slots) <= style.any_order_up_to:
+            self._floating = list(self._slots)
+        self._ordered = [name for name in self._slots if name not in self._floating]
+        self._ways: dict[tuple[str | int, frozenset[int]], list[_Way]] = {}
+        self._regions_count_once = True
+
+        positions = dict.fromkeys(self._floating, len(self._ordered))
+        positions.update((name, index) for index, name in enumerate(self._ordered))
+        self._last_required = max(
+            (at for at, name in enumerate(self._ordered) if name in self._required), default=-1
+        )
+        self._met_by_absence: dict[str, set[int]] = {}
+        self._unmet = set(range(len(shape.clauses)))
+        # For each clause, the last ordered key whose absence meets it, and the last position that can.
+        self._last_absence = [-1] * len(shape.clauses)
+        self._last_chance = [-1] * len(shape.clauses)
+        for index, clause in enumerate(shape.clauses):
+            for name in clause.absent:
+                if name not in self._slots:
+                    self._unmet.discard(index)
+                elif name not in self._required:
+                    self._met_by_absence.setdefault(name, set()).add(index)
+                    self._last_chance[index] = max(self._last_chance[index], positions[name])
+                    if name not in self._floating:
+                        self._last_absence[index] = max(self._last_absence[index], positions[name])
+        for slot in (*self._slots.values(), *self._regions):
+            position = positions[slot.keys] if isinstance(slot.keys, str) else len(self._ordered)
+            for index in slot.demands:
+                self._last_chance[index] = max(self._last_chance[index], position)
+
+    def text(self) -> Expression:
+        if not self._required <= self._slots.keys():
+            return NOTHING
+        least, most = self._shape.size.least, self._shape.size.most
+        if most is not None and not self._regions and most >= len(self._slots):
+            most = None
+        lacking = max(0, least - len(self._required))
+        if lacking > 1 and self._regions and (gap := self._shape.sized_by):
+            if least > len(self._slots) + len(self._regions):
+                self._writer.report(gap)
+                self._regions_count_once = False
+            else:
+                self._writer.note(replace(gap, reason=f"{gap.reason}, so they count as one"))
+        room = None if most is None else most - len(self._required)
+        start = _State(_OPEN, unmet=frozenset(self._unmet), lacking=lacking, room=room)
+        graph = self._writer.graph(
+            start,
+            self._successors,
+            lambda state: state.place == _CLOSED,
+            "an object",
+            allowance=len(self._slots),
+        )
+        return sequence(Text("{"), self._writer.spelling.space, graph)
+
+    def _successors(self, state: _State) -> Iterator[tuple[Expression, _State]]:
+        spelling = self._writer.spelling
+        if state.place == _BEFORE_KEY:
+            yield from self._members(state)
+        elif state.place != _CLOSED:
+            is_first = state.place == _OPEN
+            if self._may_close(state):
+                yield sequence(EMPTY if is_first else spelling.space, Text("}")), _State(_CLOSED)
+            if state.position < len(self._ordered) or self._regions or len(state.seen) < len(self._floating):
+                yield EMPTY if is_first else spelling.comma, state._replace(place=_BEFORE_KEY)
+
+    def _may_close(self, state: _State) -> bool:
+        if state.position <= self._last_required or state.lacking:
+            return False
+        missing = [name for name in self._floating if name not in state.seen]
+        met = {clause for _, clause in state.held}.union(
+            *(self._met_by_absence.get(name, ()) for name in missing)
+        )
+        return self._required.isdisjoint(missing) and all(
+            clause in met or self._last_absence[clause] >= state.position for clause in state.unmet
+        )
+
+    def _members(self, state: _State) -> Iterator[tuple[Expression, _State]]:
+        if state.position < len(self._ordered):
+            name = self._ordered[state.position]
+            moved = state._replace(position=state.position + 1)
+            steps = list(self._listed(name, moved))
+            if name not in self._required:
+                steps.append(
+                    (EMPTY, moved._replace(unmet=state.unmet.difference(self._met_by_absence.get(name, ()))))
+                )
+            for text, after in steps:
+                if all(
+                    self._last_chance[clause] >= min(after.position, len(self._ordered))
+                    for clause in after.unmet
+                ):
+                    yield text, after
+            return
+        for name in self._floating:
+            if name not in state.seen:
+                yield from self._listed(name, state._replace(seen=state.seen | {name}))
+        if state.room != 0:
+            yield from self._unlisted(state)
+
+    def _listed(self, name: str, state: _State) -> Iterator[tuple[Expression, _State]]:
+        if name not in self._required:
+            if state.room == 0:
+                return
+            state = _counted(state, is_new=True)
+        for way in self._ways_of(name, self._slots[name], state.unmet):
+            yield way.text, state._replace(place=_AFTER_VALUE, unmet=state.unmet - way.implied - way.chosen)
+
+    def _unlisted(self, state: _State) -> Iterator[tuple[Expression, _State]]:
+        state = state._replace(place=_AFTER_VALUE)
+        if state.room and self._regions and not (self._floating or state.unmet or state.lacking > 1):
+            # Nothing is left to remember but the count, which a Repeat keeps at no cost.
+            member = choice(
+                *(self._ways_of(*entry, state.unmet)[0].text for entry in enumerate(self._regions))
+            )
+            more = repeated(sequence(self._writer.spelling.comma, member), Span(0, state.room - 1))
+            yield sequence(member, more), _State(_AFTER_VALUE, state.position, room=0)
+            return
+        for index, region in enumerate(self._regions):
+            after = _counted(state, is_new=index not in state.counted_regions)
+            counted = (
+                state.counted_regions | {index} if after.lacking and self._regions_count_once else frozenset()
+            )
+            for way in self._ways_of(index, region, state.unmet):
+                held = {pair for pair in state.held if pair[0] != index} | {(index, c) for c in way.chosen}
+                yield (
+                    way.text,
+                    after._replace(
+                        unmet=state.unmet - way.implied, counted_regions=counted, held=frozenset(held)
+                    ),
+                )
+
+    def _ways_of(self, key: str | int, slot: Slot, unmet: frozenset[int]) -> list[_Way]:
+        clauses = unmet.intersection(slot.demands)
+        if (key, clauses) not in self._ways:
+            self._ways[key, clauses] = list(self._find_ways(slot, sorted(clauses)))
+        return self._ways[key, clauses]
+
+    def _find_ways(self, slot: Slot, clauses: list[int]) -> Iterator[_Way]:
+        writer, algebra = self._writer, self._writer.algebra
+        if isinstance(slot.keys, str):
+            key: Expression = writer.spelling.literal(slot.keys)
+        else:
+            key = choice(*map(writer.shape, slot.keys))
+        implied = {c for c in clauses if algebra.is_empty(all_of(slot.value, negate(slot.demands[c])))}
+        open_clauses = [
+            c
+            for c in clauses
+            if c not in implied and not algebra.is_empty(all_of(slot.value, slot.demands[c]))
+        ]
+        writer.afford(2 ** len(open_clauses), "a property that many alternatives constrain")
+        for count in range(len(open_clauses) + 1):
+            for chosen in combinations(open_clauses, count):
+                value = writer.value(all_of(slot.value, *(slot.demands[clause] for clause in chosen)))
+                if value is not NOTHING:
+                    yield _Way(
+                        sequence(key, writer.spelling.colon, value), frozenset(implied), frozenset(chosen)
+                    )
+
+
+def _counted(state: _State, is_new: bool) -> _State:
+    """Required keys are counted from the start, so this is for the others."""
+    if not state.lacking and state.room is None:
+        return state
+    return state._replace(lacking=max(0, state.lacking - is_new), room=state.room and state.room - 1)

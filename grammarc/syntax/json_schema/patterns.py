@@ -1,0 +1,205 @@
+"""ECMA-262 patterns, read by code point as with the `u` flag, and translated to Python's syntax.
+
+The forms that browsers also take without that flag, such as `\\-` or a lone `{`, stand for themselves.
+"""
+
+from __future__ import annotations
+
+import re
+import sys
+import unicodedata
+from functools import cache, lru_cache
+from itertools import groupby
+
+from grammarc.expressions import LAST_CODE_POINT, Ranges, complement_ranges, merge_ranges
+from grammarc.syntax.dfa import Dfa
+from grammarc.syntax.json_schema.shapes import Span, StringShape
+from grammarc.syntax.regex import regex_dfa
+from grammarc_runtime.errors import GrammarError
+from grammarc_runtime.limits import Limits
+
+_LINE_ENDS = merge_ranges((point, point) for point in map(ord, "\n\r\u2028\u2029"))
+_SPACES = "\t\v\f \xa0\u1680\u202f\u205f\u3000\ufeff"
+_CLASSES: dict[str, Ranges] = {
+    "d": ((0x30, 0x39),),
+    "w": ((0x30, 0x39), (0x41, 0x5A), (0x5F, 0x5F), (0x61, 0x7A)),
+    "s": merge_ranges([*_LINE_ENDS, (0x2000, 0x200A), *((point, point) for point in map(ord, _SPACES))]),
+}
+_CONTROLS = {"t": 9, "n": 10, "v": 11, "f": 12, "r": 13, "b": 8}
+_CATEGORIES = {
+    "Letter": "L",
+    "Uppercase_Letter": "Lu",
+    "Lowercase_Letter": "Ll",
+    "Mark": "M",
+    "Number": "N",
+    "Decimal_Number": "Nd",
+    "digit": "Nd",
+    "Punctuation": "P",
+    "Symbol": "S",
+    "Separator": "Z",
+}
+_QUANTIFIER = re.compile(r"(?:[*+?]|\{([0-9]+)(,([0-9]*))?\})\??")
+_GROUP = re.compile(r"\((?:\?(?:<?[=!])|(\?:|\?P?<[\w$]+>|(?!\?)))")
+_CODE = re.compile(
+    r"u([dD][89abAB][0-9a-fA-F]{2})\\u([dD][c-fC-F][0-9a-fA-F]{2})"
+    r"|x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|u\{([0-9a-fA-F]+)\}|(0)(?![0-9])"
+)
+_PROPERTY = re.compile(r"[pP]\{(?:(?:gc|General_Category)=)?([^}]*)\}")
+
+
+class UnsupportedPattern(Exception):
+    """The message is the reason, as a clause."""
+
+
+@lru_cache(maxsize=512)
+def pattern_shape(pattern: str, limits: Limits) -> StringShape:
+    """The strings in which the pattern matches somewhere."""
+    pieces = _Scanner(pattern).pieces()
+    match pieces:
+        # One repeated class is a length, which costs nothing however large it is.
+        case ["^", tuple() as ranges, Span() as length, "\\Z"] if not length.is_empty:
+            return StringShape(language=Dfa.build(0, lambda _: [(ranges, 0)], lambda _: True), length=length)
+    try:
+        language = regex_dfa("".join(map(_python, pieces)), flags=re.ASCII, search=True, limits=limits)
+    except GrammarError as error:
+        raise UnsupportedPattern(error.message) from None
+    return StringShape(language=None if language == Dfa.anything() else language)
+
+
+def _python(piece: str | Ranges | Span) -> str:
+    if isinstance(piece, str):
+        return piece
+    if isinstance(piece, Span):
+        return f"{{{piece.least},{'' if piece.most is None else piece.most}}}"
+    spans = (_escaped(low) + (f"-{_escaped(high)}" if high > low else "") for low, high in piece)
+    return f"[{''.join(spans)}]" if piece else r"[^\s\S]"
+
+
+def _escaped(point: int) -> str:
+    return re.escape(chr(point)) if 0x20 <= point < 0x7F else ascii(chr(point))[1:-1]
+
+
+class _Scanner:
+    def __init__(self, pattern: str) -> None:
+        self._text = pattern
+        self._at = 0
+
+    def pieces(self) -> list[str | Ranges | Span]:
+        """Sets of characters, quantifiers, and the rest as Python writes it."""
+        pieces: list[str | Ranges | Span] = []
+        while self._at < len(self._text):
+            piece = self._piece()
+            if isinstance(piece, Span) and pieces and isinstance(pieces[-1], Span):
+                raise UnsupportedPattern("one quantifier follows another; put the first in a group")
+            pieces.append(piece)
+        return pieces
+
+    def _piece(self) -> str | Ranges | Span:
+        if found := self._take(_QUANTIFIER):
+            return _repeats(found)
+        if found := self._take(_GROUP):
+            return found[0] if found[1] is None else "(?:"
+        character = self._next()
+        if character == "(":
+            raise UnsupportedPattern("flags and other (? groups are not ECMA-262; write [aA] for either case")
+        if character in "^$|)":
+            return "\\Z" if character == "$" else character
+        if character == ".":
+            return complement_ranges(_LINE_ENDS)
+        if character == "[":
+            return self._class()
+        if character == "\\" and self._skip("b"):
+            return r"\b"
+        if character == "\\" and self._skip("B"):
+            # Before 3.14, Python's \B never matches in the empty string.
+            return r"(?!\b)"
+        return _as_ranges(self._escape() if character == "\\" else ord(character))
+
+    def _class(self) -> Ranges:
+        negated = self._skip("^")
+        spans: list[tuple[int, int]] = []
+        while not self._skip("]"):
+            low = self._class_member()
+            if self._text.startswith("-]", self._at) or not self._skip("-"):
+                spans += _as_ranges(low)
+            elif isinstance(high := self._class_member(), int) and isinstance(low, int):
+                if low > high:
+                    raise UnsupportedPattern(f"the range {chr(low)!r} to {chr(high)!r} runs backwards")
+                spans.append((low, high))
+            else:
+                spans += (*_as_ranges(low), *_as_ranges(ord("-")), *_as_ranges(high))
+        return complement_ranges(merge_ranges(spans)) if negated else merge_ranges(spans)
+
+    def _class_member(self) -> int | Ranges:
+        character = self._next()
+        return self._escape() if character == "\\" else ord(character)
+
+    def _escape(self) -> int | Ranges:
+        if found := self._take(_CODE):
+            if found[1]:
+                return 0x10000 + (int(found[1], 16) - 0xD800 << 10) + int(found[2], 16) - 0xDC00
+            if (point := int(next(filter(None, found.groups())), 16)) > LAST_CODE_POINT:
+                raise UnsupportedPattern(f"\\{found[0]} is past the last code point")
+            return point
+        if found := self._take(_PROPERTY):
+            ranges = _category(found[1])
+            return ranges if found[0][0] == "p" else complement_ranges(ranges)
+        letter = self._next()
+        if letter in "dwsDWS":
+            return _CLASSES[letter] if letter.islower() else complement_ranges(_CLASSES[letter.lower()])
+        if letter in _CONTROLS:
+            return _CONTROLS[letter]
+        if letter == "c" and (control := self._next()).isascii() and control.isalpha():
+            return ord(control) % 32
+        if letter in "123456789k":
+            raise UnsupportedPattern("a backreference is not regular; write the alternatives out")
+        # Other dialects give these meanings, such as \A and \Z, so reading them as letters would mislead.
+        if letter.isascii() and letter.isalnum():
+            raise UnsupportedPattern(f"\\{letter} is not a complete escape of ECMA-262")
+        return ord(letter)
+
+    def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        if found := pattern.match(self._text, self._at):
+            self._at = found.end()
+        return found
+
+    def _skip(self, character: str) -> bool:
+        found = self._text.startswith(character, self._at)
+        self._at += found
+        return found
+
+    def _next(self) -> str:
+        if self._at == len(self._text):
+            raise UnsupportedPattern("a class or an escape is not finished")
+        self._at += 1
+        return self._text[self._at - 1]
+
+
+def _repeats(found: re.Match[str]) -> Span:
+    if found[1] is None:
+        return {"*": Span(0), "+": Span(1), "?": Span(0, 1)}[found[0][0]]
+    if len(found[0]) > 40:
+        raise UnsupportedPattern("a count is too large")
+    return Span(int(found[1]), int(found[3] or found[1]) if found[2] != "," else None)
+
+
+def _as_ranges(member: int | Ranges) -> Ranges:
+    return ((member, member),) if isinstance(member, int) else member
+
+
+def _category(name: str) -> Ranges:
+    short = _CATEGORIES.get(name, name)
+    ranges = merge_ranges(span for category, span in _category_runs() if short in (category, category[0]))
+    if not ranges:
+        raise UnsupportedPattern(f"\\p{{{name}}} is not a general category, such as L or Nd; list its ranges")
+    return ranges
+
+
+@cache
+def _category_runs() -> list[tuple[str, tuple[int, int]]]:
+    runs, start = [], 0
+    for category, run in groupby(map(unicodedata.category, map(chr, range(sys.maxunicode + 1)))):
+        end = start + len(list(run))
+        runs.append((category, (start, end - 1)))
+        start = end
+    return runs

@@ -1,0 +1,176 @@
+"""How JSON text is spelled: whitespace, escapes, and the table of rules that all schemas share."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+
+from grammarc.expressions import (
+    EMPTY,
+    MAX_COUNT,
+    NOTHING,
+    Characters,
+    Expression,
+    Ranges,
+    Reference,
+    Repeat,
+    Text,
+    choice,
+    complement_ranges,
+    merge_ranges,
+    optional,
+    sequence,
+)
+from grammarc.grammar import Rule
+from grammarc.syntax.dfa import ENCODABLE, common_ranges
+from grammarc.syntax.json_schema.shapes import Span
+from grammarc_runtime.errors import ArgumentError
+
+MAX_INDENT = 96
+QUOTE = Text('"')
+NON_ASCII: Ranges = common_ranges(ENCODABLE, complement_ranges(((0, 0x7F),)))
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Style:
+    """The choices that narrow how valid values are written."""
+
+    whitespace: str = "flexible"
+    closed_objects: bool = False
+    # The keys of an object that lists at most this many may come in any order.
+    any_order_up_to: int = 0
+    # Integers are digits only, although since draft 6 `1.0` is an integer too.
+    bare_integers: bool = False
+    # ASCII characters that appear in strings only as `\u00XX`, which keeps markers that hold one out.
+    escaped: str = ""
+
+    def __post_init__(self) -> None:
+        if self.whitespace not in ("flexible", "compact"):
+            raise ArgumentError(f'whitespace must be "flexible" or "compact", not {self.whitespace!r}')
+
+
+class RuleTable:
+    """Rules by key. A body is made after its name is handed out, so rules may refer to each other freely."""
+
+    def __init__(self, prefix: str) -> None:
+        self.rules: dict[str, Rule] = {}
+        self._prefix = prefix
+        self._references: dict[Hashable, Reference] = {}
+        self._unmade: list[tuple[str, Callable[[], Expression]]] = []
+
+    def shared(self, name: str, key: Hashable, make: Callable[[], Expression]) -> Reference:
+        reference = self._references.get((name, key))
+        if reference is None:
+            reference = self._references[name, key] = Reference(
+                f"{self._prefix}{name}-{len(self._references)}"
+            )
+            self._unmade.append((reference.rule, make))
+        return reference
+
+    def make_bodies(self) -> None:
+        while self._unmade:
+            name, make = self._unmade.pop()
+            self.rules[name] = Rule(make())
+
+
+class Spelling:
+    """The lexemes of JSON in one style."""
+
+    def __init__(self, table: RuleTable, style: Style) -> None:
+        self.table = table
+        self.style = style
+        flexible = style.whitespace == "flexible"
+        self.space = table.shared("space", None, _space) if flexible else EMPTY
+        self.comma = sequence(Text(","), self.space)
+        self.colon = sequence(Text(":"), optional(Text(" "))) if flexible else Text(":")
+        self._must_escape = merge_ranges([(0, 0x1F), *ranges_of('"\\' + style.escaped)])
+        self.plain = common_ranges(ENCODABLE, complement_ranges(self._must_escape))
+        self._escapes = {ord(character): f"\\u{ord(character):04x}" for character in style.escaped}
+
+    def inside(self, text: str) -> str:
+        """The one spelling of a listed string, without its quotes."""
+        written = json.dumps(text, ensure_ascii=False)[1:-1]
+        if self._escapes:
+            written = "".join(
+                self._escapes.get(ord(c)) or json.dumps(c, ensure_ascii=False)[1:-1] for c in text
+            )
+        return _SURROGATE.sub(lambda found: f"\\u{ord(found[0]):04x}", written)
+
+    def literal(self, text: str) -> Text:
+        return Text(f'"{self.inside(text)}"')
+
+    def character(self, ranges: Ranges) -> Expression:
+        """One character of a string, which decodes to one of `ranges`."""
+        if common_ranges(ranges, self.plain) == ranges and not _holds(ranges, NON_ASCII):
+            return Characters(ranges)
+        return self.table.shared("character", ranges, lambda: self._character(ranges))
+
+    def string_rest(self) -> Reference:
+        """Any characters, and the closing quote."""
+        return self.table.shared(
+            "string-rest", None, lambda: sequence(Repeat(self.character(ENCODABLE), 0, None), QUOTE)
+        )
+
+    def _character(self, ranges: Ranges) -> Expression:
+        plain = common_ranges(ranges, self.plain)
+        if ranges == ENCODABLE:
+            escapes = [_one_of('"\\/bfnrt'), sequence(Text("u00"), _one_of("01234567"), _HEX)]
+        else:
+            # Only the escapes that json.dumps writes, by what comes before their last character.
+            endings: dict[str, str] = {}
+            for low, high in common_ranges(ranges, self._must_escape):
+                for escape in map(self.inside, map(chr, range(low, high + 1))):
+                    endings[escape[1:-1]] = endings.get(escape[1:-1], "") + escape[-1]
+            escapes = [
+                sequence(Text(start) if start else EMPTY, _one_of(last)) for start, last in endings.items()
+            ]
+        if _holds(ranges, NON_ASCII):
+            escapes.append(_NON_ASCII_ESCAPE)
+        return choice(Characters(plain) if plain else NOTHING, sequence(Text("\\"), choice(*escapes)))
+
+
+def ranges_of(characters: str) -> Ranges:
+    return merge_ranges((point, point) for point in map(ord, characters))
+
+
+def repeated(item: Expression, count: Span) -> Expression:
+    """A count past `MAX_COUNT` is more than any generation reaches."""
+    if count.is_empty or count.least > MAX_COUNT:
+        return NOTHING
+    if count.most == 0 or item is NOTHING:
+        return NOTHING if count.least else EMPTY
+    return Repeat(item, count.least, None if count.most is None else min(count.most, MAX_COUNT))
+
+
+def _holds(ranges: Ranges, part: Ranges) -> bool:
+    return common_ranges(ranges, part) == part
+
+
+def _one_of(characters: str) -> Characters:
+    return Characters(ranges_of(characters))
+
+
+def _hex(digits: str) -> Characters:
+    return _one_of(digits + digits.upper())
+
+
+def _space() -> Expression:
+    return optional(choice(Text(" "), sequence(Text("\n"), Repeat(_one_of(" \t"), 0, MAX_INDENT))))
+
+
+_HEX = _hex("0123456789abcdef")
+# Surrogates come only in pairs: a lone one makes a string that cannot be saved as UTF-8.
+_NON_ASCII_ESCAPE = sequence(
+    Text("u"),
+    choice(
+        sequence(Text("00"), _hex("89abcdef")),
+        sequence(Text("0"), _hex("123456789abcdef"), _HEX),
+        sequence(_hex("123456789abcef"), _HEX, _HEX),
+        sequence(_hex("d"), _hex("01234567"), _HEX),
+        sequence(_hex("d"), _hex("89ab"), _HEX, _HEX, Text("\\u"), _hex("d"), _hex("cdef"), _HEX),
+    ),
+    _HEX,
+)

@@ -1,0 +1,143 @@
+"""The text of the strings in a shape, quoted as JSON or raw."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import lru_cache
+
+from grammarc.expressions import (
+    EMPTY,
+    MAX_COUNT,
+    NOTHING,
+    Characters,
+    Expression,
+    Graph,
+    Ranges,
+    Text,
+    choice,
+    complement_ranges,
+    sequence,
+)
+from grammarc.syntax.dfa import ENCODABLE, Dfa, common_ranges
+from grammarc.syntax.json_schema.shapes import ANY_COUNT, Span, StringShape
+from grammarc.syntax.json_schema.spelling import QUOTE, Spelling, ranges_of, repeated
+from grammarc_runtime.limits import Limits, limit_error
+
+_ASCII: Ranges = ((0, 0x7F),)
+_START, _LEFT, _END = range(3)
+
+
+def quoted_strings(shape: StringShape, spelling: Spelling, limits: Limits) -> Expression:
+    if shape.values is not None:
+        return choice(*map(spelling.literal, sorted(shape.values)))
+    if shape.language is None and shape.length == ANY_COUNT:
+        return sequence(
+            QUOTE, _all_but(shape.excluded, spelling) if shape.excluded else spelling.string_rest()
+        )
+    language, length = _language(shape, limits)
+    if length == ANY_COUNT:
+        return sequence(QUOTE, _through_the_quote(language, spelling))
+    return sequence(QUOTE, _counted(language, length, spelling.character), QUOTE)
+
+
+def raw_strings(shape: StringShape, limits: Limits) -> Expression:
+    """The strings themselves, with no quotes and no escapes."""
+    if shape.values is not None:
+        encodable = (value for value in sorted(shape.values) if Dfa.anything().matches(value))
+        return choice(*(Text(value) if value else EMPTY for value in encodable))
+    return _counted(*_language(shape, limits), Characters)
+
+
+@lru_cache(maxsize=256)
+def _language(shape: StringShape, limits: Limits) -> tuple[Dfa, Span]:
+    """The shape as an automaton and a length, which has a minimum only if the automaton has one state."""
+    language, length = shape.language or Dfa.anything(), shape.length
+    what = "a string with both a pattern and a minLength or excluded values"
+    if excluded := [value for value in shape.excluded if shape.language is None or language.matches(value)]:
+        others = Dfa.of_strings(excluded, limits=limits).complement()
+        language = language.intersect(others, limits=limits, what=what)
+    if len(language.transitions) == 1:
+        return language, length
+    if len(language.shortest() or "") < (least := length.least):
+        if least > limits.max_regex_states:
+            raise limit_error(limits, "max_regex_states", what)
+        long_enough = Dfa.build(
+            0, lambda count: [(ENCODABLE, min(count + 1, least))], least.__eq__, limits=limits
+        )
+        language = language.intersect(long_enough, limits=limits, what=what)
+    if length.most is not None and not _exceeds(language, length.most):
+        return language, ANY_COUNT
+    return language, replace(length, least=0)
+
+
+def _exceeds(language: Dfa, most: int) -> bool:
+    """Whether some string is longer than `most`. A path longer than the number of states has a loop."""
+    states = {0}
+    for _ in range(min(most + 1, len(language.transitions))):
+        states = {target for state in states for _, target in language.transitions[state]}
+    return bool(states)
+
+
+def _counted(language: Dfa, length: Span, character: Callable[[Ranges], Expression]) -> Expression:
+    body = language.to_expression(character)
+    if not isinstance(body, Graph):
+        return body
+    if len(language.transitions) == 1:
+        return repeated(body.edges[0][1] if body.edges else NOTHING, length)
+    return replace(body, max_edges=None if length.most is None else min(length.most, MAX_COUNT))
+
+
+def _through_the_quote(language: Dfa, spelling: Spelling) -> Expression:
+    """Once a search has succeeded, the rest is the shared rule, whose masks are computed only once."""
+    end = len(language.transitions)
+    edges: list[tuple[int, Expression, int]] = []
+    for state, row in enumerate(language.transitions):
+        if state in language.accepting and row == ((ENCODABLE, state),):
+            edges.append((state, spelling.string_rest(), end))
+            continue
+        edges += ((state, spelling.character(ranges), target) for ranges, target in row)
+        if state in language.accepting:
+            edges.append((state, QUOTE, end))
+    return Graph(tuple(edges), frozenset({end})) if edges else NOTHING
+
+
+def _all_but(excluded: Iterable[str], spelling: Spelling) -> Expression:
+    """A trie of the excluded strings, which is left by any character that decodes to none of its branches."""
+    trie: dict[int, dict[str, int]] = {_START: {}}
+    ends = set()
+    for string in sorted(excluded):
+        node = _START
+        for character in string:
+            node = trie[node].setdefault(character, _END + len(trie))
+            trie.setdefault(node, {})
+        ends.add(node)
+    edges: list[tuple[int, Expression, int]] = [(_LEFT, spelling.string_rest(), _END)]
+    exits: dict[str, list[tuple[Expression, int]]] = {}
+    texts: dict[str, Text] = {}
+    for node, branches in trie.items():
+        for character, child in branches.items():
+            if character not in texts:
+                texts[character] = Text(spelling.inside(character))
+            # Half of a surrogate pair would spell the start of some other character.
+            if not "\ud800" <= character <= "\udfff":
+                edges.append((node, texts[character], child))
+        if (taken := "".join(branches)) not in exits:
+            exits[taken] = _ways_out(ranges_of(taken), spelling)
+        edges += ((node, label, target) for label, target in exits[taken])
+        if node not in ends:
+            edges.append((node, QUOTE, _END))
+    return Graph(tuple(edges), frozenset({_END}))
+
+
+def _ways_out(taken: Ranges, spelling: Spelling) -> list[tuple[Expression, int]]:
+    usual = common_ranges(spelling.plain, _ASCII)
+    if not taken:
+        return [(spelling.character(ENCODABLE), _LEFT)]
+    if common_ranges(taken, usual) != taken:
+        return [(spelling.character(common_ranges(ENCODABLE, complement_ranges(taken))), _LEFT)]
+    # Escapes and multi-byte characters take several states, so all the nodes share one rule for them.
+    unusual = spelling.character(common_ranges(ENCODABLE, complement_ranges(usual)))
+    rest = spelling.table.shared("unusual-rest", None, lambda: sequence(unusual, spelling.string_rest()))
+    others = common_ranges(usual, complement_ranges(taken))
+    return [(Characters(others) if others else NOTHING, _LEFT), (rest, _END)]

@@ -1,0 +1,143 @@
+"""Several schemas in one table of rules, and their parts, for grammars that embed JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from grammarc.expressions import Expression, choice
+from grammarc.grammar import Rule
+from grammarc.source import Source
+from grammarc.syntax.json_schema.documents import Library
+from grammarc.syntax.json_schema.formulas import Formula, Kinds, all_of, any_of
+from grammarc.syntax.json_schema.keywords import KIND_BY_TYPE, KeywordReader
+from grammarc.syntax.json_schema.members import lay_out
+from grammarc.syntax.json_schema.shapes import NumberShape, ObjectShape, Shape, StringShape
+from grammarc.syntax.json_schema.spelling import RuleTable, Style
+from grammarc.syntax.json_schema.strings import raw_strings
+from grammarc.syntax.json_schema.writer import Writer
+from grammarc_runtime.errors import GrammarError, GrammarWarning, Location
+from grammarc_runtime.limits import Limits
+
+
+class JsonRules:
+    """`rules` holds all that the expressions handed out so far refer to, under names that start `prefix`."""
+
+    def __init__(self, style: Style, *, limits: Limits, lenient: bool = False, prefix: str = "json:") -> None:
+        self._writer = Writer(RuleTable(prefix), style, limits, lenient)
+        self._readers: list[KeywordReader] = []
+
+    def add(self, source: Source, documents: Mapping[str, Any] | None = None) -> SchemaView:
+        with _shallow(source):
+            reader = KeywordReader(Library(source, documents), self._writer.limits)
+            self._readers.append(reader)
+            return SchemaView(reader.schema(reader.library.root), source, self._writer)
+
+    @property
+    def rules(self) -> dict[str, Rule]:
+        return self._writer.table.rules
+
+    @property
+    def warnings(self) -> tuple[GrammarWarning, ...]:
+        for reader in self._readers:
+            for gap in reader.ignored:
+                self._writer.warn(gap, "has no effect")
+        return tuple(self._writer.warnings.values())
+
+    @property
+    def imports(self) -> tuple[Path, ...]:
+        return tuple(dict.fromkeys(path for reader in self._readers for path in reader.library.imports))
+
+
+@dataclass(frozen=True)
+class ObjectView:
+    """One alternative of an object schema. `properties` are in order, and only those that can occur."""
+
+    properties: dict[str, SchemaView]
+    required: frozenset[str]
+    # The values of unlisted keys, if any such key is allowed. It says nothing of which keys those are.
+    others: SchemaView | None
+    # Whether any choice of valid `properties` that has the required ones is valid. It is not with
+    # dependencies, size bounds, or the conditions that `not` and `oneOf` leave.
+    independent: bool
+
+
+@dataclass(frozen=True)
+class SchemaView:
+    """A schema or a part of one, with its references resolved."""
+
+    _formula: Formula
+    _source: Source
+    _writer: Writer
+
+    def expression(self) -> Expression:
+        """The JSON text of the valid values."""
+        with _shallow(self._source):
+            expression = self._writer.value(self._formula)
+            self._writer.table.make_bodies()
+            return expression
+
+    def raw_text(self) -> Expression:
+        """The valid strings, without quotes or escapes."""
+        cases = [case for case in self._cases() if isinstance(case, StringShape)]
+        for gap in (gap for case in cases for gap in case.gaps):
+            self._writer.report(gap)
+        return choice(*(raw_strings(case, self._writer.limits) for case in cases))
+
+    def types(self) -> frozenset[str]:
+        """The names of the types that valid values have, with "integer" where all the numbers are whole."""
+        cases = self._cases()
+        kinds = set(map(type, cases))
+        whole = all(_is_whole(case) for case in cases if isinstance(case, NumberShape))
+        return frozenset(name for name, kind in KIND_BY_TYPE.items() if kind in kinds) - {
+            "number" if whole else "integer"
+        }
+
+    def without_strings(self) -> SchemaView:
+        kinds = frozenset(KIND_BY_TYPE.values()) - {StringShape}
+        return self._view(all_of(Kinds(kinds), self._formula))
+
+    def objects(self) -> list[ObjectView]:
+        """The valid objects are the union of these. A plain object schema has exactly one."""
+        with _shallow(self._source):
+            views = (self._object(case) for case in self._cases() if isinstance(case, ObjectShape))
+            return [view for view in views if view.required <= view.properties.keys()]
+
+    def _object(self, shape: ObjectShape) -> ObjectView:
+        writer = self._writer
+        layout = lay_out(shape, writer.algebra, writer.limits, writer.spelling.style.closed_objects)
+        for gap in (*shape.gaps, *layout.gaps):
+            writer.report(gap)
+        slots = layout.declared | layout.mentioned
+        return ObjectView(
+            {name: self._view(slot.value) for name, slot in slots.items()},
+            frozenset(shape.required),
+            self._view(any_of(*(region.value for region in layout.regions))) if layout.regions else None,
+            not shape.clauses and len(shape.required) in shape.size and len(slots) in shape.size,
+        )
+
+    def _cases(self) -> tuple[Shape, ...]:
+        with _shallow(self._source):
+            return self._writer.algebra.cases(self._formula)
+
+    def _view(self, formula: Formula) -> SchemaView:
+        return SchemaView(formula, self._source, self._writer)
+
+
+def _is_whole(shape: NumberShape) -> bool:
+    if shape.values is not None:
+        return all(value % 1 == 0 for value in shape.values)
+    return shape.multiple is not None and shape.multiple.denominator == 1
+
+
+@contextmanager
+def _shallow(source: Source) -> Iterator[None]:
+    """Properties and items are followed in a loop, but applicators and constants by recursion."""
+    try:
+        yield
+    except RecursionError:
+        message = "the schema's allOf, anyOf, oneOf, not or const are nested too deeply; flatten them"
+        raise GrammarError(message, Location(source.name)) from None

@@ -1,0 +1,120 @@
+"""Writes formulas as rules: one for each shape and each union of shapes, however often it is used."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import TypeVar
+
+from grammarc.expressions import NOTHING, Expression, Graph, Text, choice
+from grammarc.syntax.json_schema.algebra import Algebra
+from grammarc.syntax.json_schema.arrays import array_text
+from grammarc.syntax.json_schema.formulas import Formula, Gap
+from grammarc.syntax.json_schema.numbers import number_text
+from grammarc.syntax.json_schema.objects import object_text
+from grammarc.syntax.json_schema.shapes import (
+    ArrayShape,
+    BooleanShape,
+    NullShape,
+    NumberShape,
+    ObjectShape,
+    Shape,
+    StringShape,
+)
+from grammarc.syntax.json_schema.spelling import RuleTable, Spelling, Style
+from grammarc.syntax.json_schema.strings import quoted_strings
+from grammarc_runtime.errors import GrammarWarning, LimitError
+from grammarc_runtime.limits import Limits, limit_error
+
+State = TypeVar("State", bound=Hashable)
+
+_STATES_PER_CASE = 25
+
+
+class Writer:
+    def __init__(self, table: RuleTable, style: Style, limits: Limits, lenient: bool) -> None:
+        self.table = table
+        self.spelling = Spelling(table, style)
+        self.limits = limits
+        self.algebra = Algebra(limits)
+        self.warnings: dict[Hashable, GrammarWarning] = {}
+        self._lenient = lenient
+        self._values: dict[Formula, Expression] = {}
+        self._states = 0
+
+    def value(self, formula: Formula) -> Expression:
+        if formula not in self._values:
+            self._values[formula] = self.union(self.algebra.cases(formula))
+        return self._values[formula]
+
+    def union(self, cases: tuple[Shape, ...]) -> Expression:
+        if len(cases) <= 1:
+            return self.shape(cases[0]) if cases else NOTHING
+        return self.table.shared("value", cases, lambda: choice(*map(self.shape, cases)))
+
+    def shape(self, shape: Shape) -> Expression:
+        name = type(shape).__name__.removesuffix("Shape").lower()
+        return self.table.shared(name, shape, lambda: self._body(shape))
+
+    def report(self, gap: Gap) -> None:
+        """Refuse a keyword that cannot be enforced or, when lenient, list it."""
+        if self._lenient:
+            self.warn(gap, "is left out")
+            return
+        message = (
+            f"{gap.keyword} cannot be enforced: {gap.reason}. With lenient=True (--lenient) it is left out"
+        )
+        if gap.over_limit:
+            raise LimitError(gap.node.locate(gap.keyword).describe(message))
+        raise gap.node.error(message, gap.keyword)
+
+    def note(self, gap: Gap) -> None:
+        self.warn(gap, "rules out some valid values")
+
+    def warn(self, gap: Gap, outcome: str) -> None:
+        place = (gap.node.resource, gap.node.steps, gap.keyword, gap.reason)
+        if place not in self.warnings:
+            message = f"{gap.keyword} {outcome}: {gap.reason}"
+            self.warnings[place] = GrammarWarning(message, gap.node.locate(gap.keyword))
+
+    def afford(self, cases: int, what: str) -> None:
+        if cases > max(1, self.limits.max_schema_cases):
+            raise limit_error(self.limits, "max_schema_cases", what)
+
+    def graph(
+        self,
+        start: State,
+        successors: Callable[[State], Iterable[tuple[Expression, State]]],
+        accepts: Callable[[State], bool],
+        what: str,
+        allowance: int = 0,
+    ) -> Graph:
+        """The states reached from `start`. The first `allowance` steps are free of the limit on cases."""
+        states, numbers, edges = [start], {start: 0}, []
+        for source, state in enumerate(states):
+            for label, target in successors(state):
+                if label is not NOTHING:
+                    if numbers.setdefault(target, len(states)) == len(states):
+                        states.append(target)
+                    edges.append((source, label, numbers[target]))
+            self.afford(len(states) // _STATES_PER_CASE - allowance, what)
+        self._states += len(edges)
+        if self._states > self.limits.max_states:
+            raise limit_error(self.limits, "max_states", "the schema")
+        return Graph(tuple(edges), frozenset(at for at, state in enumerate(states) if accepts(state)))
+
+    def _body(self, shape: Shape) -> Expression:
+        for gap in shape.gaps:
+            self.report(gap)
+        match shape:
+            case NullShape():
+                return Text("null")
+            case BooleanShape():
+                return choice(*(Text("true" if value else "false") for value in sorted(shape.values)))
+            case NumberShape():
+                return number_text(shape, self.spelling.style.bare_integers, self.limits)
+            case StringShape():
+                return quoted_strings(shape, self.spelling, self.limits)
+            case ArrayShape():
+                return array_text(shape, self)
+            case ObjectShape():
+                return object_text(shape, self)
