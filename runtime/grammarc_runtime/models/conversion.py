@@ -33,18 +33,19 @@ class _Tensor:
 
 
 class Conversion:
-    """Construction checks the model and fetches its files. The weights come last, after the cheap refusals."""
+    """Construction checks the model and fetches its files. The weights come last, after cheap refusals."""
 
     def __init__(self, folder: Folder) -> None:
         self._label = folder.label
         self._config = LlamaConfig(folder)
         if TOKENIZER_FILE not in folder.names:
             raise SourceError(
-                f"{folder.label} has no {TOKENIZER_FILE}; `save_pretrained` on its transformers tokenizer writes one"
+                f"{folder.label} has no {TOKENIZER_FILE}; "
+                f"`save_pretrained` on its transformers tokenizer writes one"
             )
         self._tokenizer = TokenizerMetadata(TokenizerFiles(folder), self._config.vocabulary_size)
         self._stored = stored_tensors(folder)
-        self._tensors = list(_expected_tensors(self._config))
+        self._tensors = list(_expected_tensors(self._config, _OUTPUT in self._stored))
         self._check_tensors()
 
     def write(self, path: Path) -> None:
@@ -79,8 +80,8 @@ class Conversion:
                     f"{self._label}: {tensor.source_name} has the shape {stored.shape}, "
                     f"but config.json implies {tensor.shape}"
                 )
-        # Some files also store a tied output layer or the rotary frequencies, which follow from the rest.
-        known = {_OUTPUT, *(tensor.source_name for tensor in self._tensors)}
+        # Some files also store the rotary frequencies, which follow from the config.
+        known = {tensor.source_name for tensor in self._tensors}
         for name in self._stored:
             if name not in known and not name.endswith("rotary_emb.inv_freq"):
                 raise SourceError(
@@ -93,7 +94,8 @@ class Conversion:
             values = stored.read().astype(_written_type(stored), copy=False)
         if not np.isfinite(values).all():
             raise SourceError(
-                f"{self._label}: {tensor.source_name} has values that are not finite as {values.dtype}; {USE_A_GGUF}"
+                f"{self._label}: {tensor.source_name} has values that are not finite as {values.dtype}; "
+                f"{USE_A_GGUF}"
             )
         if tensor.rotated_heads:
             # transformers rotates row i of a head with row i + half; llama.cpp rotates neighbouring rows.
@@ -107,12 +109,12 @@ def _written_type(stored: StoredTensor) -> np.dtype[Any]:
     return np.dtype(np.float32 if stored.number_type == "F32" or len(stored.shape) == 1 else np.float16)
 
 
-def _expected_tensors(config: LlamaConfig) -> Iterator[_Tensor]:
+def _expected_tensors(config: LlamaConfig, stores_output: bool) -> Iterator[_Tensor]:
     width, hidden = config.width, config.feed_forward
     queries, keys = config.heads * config.head_size, config.key_heads * config.head_size
     yield _Tensor("model.embed_tokens.weight", "token_embd.weight", (config.vocabulary_size, width))
     yield _Tensor("model.norm.weight", "output_norm.weight", (width,))
-    if not config.tied_embeddings:
+    if stores_output or not config.tied_embeddings:
         yield _Tensor(_OUTPUT, "output.weight", (config.vocabulary_size, width))
     parts = [
         ("input_layernorm", "attn_norm", (width,), 0, False),

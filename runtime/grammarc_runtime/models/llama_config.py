@@ -41,7 +41,8 @@ class LlamaConfig:
         self.head_size = self._count(config, "head_dim", self.width // self.heads, most=1 << 16)
         if self.heads % self.key_heads or self.head_size % 2:
             raise SourceError(
-                f"{self._label}: num_key_value_heads must divide num_attention_heads, and head_dim must be even"
+                f"{self._label}: num_key_value_heads must divide num_attention_heads, "
+                f"and head_dim must be even"
             )
         self.tied_embeddings = bool(config.get("tie_word_embeddings"))
         self.attention_bias = bool(config.get("attention_bias"))
@@ -83,7 +84,8 @@ class LlamaConfig:
         if names not in (["LlamaForCausalLM"], ["LLaMAForCausalLM"], ["llama"]):
             name = names[0] if isinstance(names, list) else names
             raise SourceError(
-                f"{self._label} names the architecture {name!r}, and only LlamaForCausalLM is converted; {USE_A_GGUF}"
+                f"{self._label} names the architecture {name!r}, "
+                f"and only LlamaForCausalLM is converted; {USE_A_GGUF}"
             )
         if config.get("quantization_config"):
             raise self._unsupported("a quantization_config")

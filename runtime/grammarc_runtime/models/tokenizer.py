@@ -39,7 +39,8 @@ class TokenizerMetadata:
             raise self._unsupported(f"a {files.kind} model")
         if len(table.texts) > vocabulary_size:
             raise SourceError(
-                f"{files.label} has {len(table.texts):,} tokens, but the model has weights for {vocabulary_size:,}"
+                f"{files.label} has {len(table.texts):,} tokens, "
+                f"but the model has weights for {vocabulary_size:,}"
             )
         if not table.declared_ends:
             raise SourceError(f"{files.label} has no end token; name an eos_token in tokenizer_config.json")

@@ -35,12 +35,13 @@ class StoredTensor:
         if self.number_type != "BF16":
             return stored.astype(np.float32, copy=False).reshape(self.shape)
         # A bfloat16 is the upper half of a float32.
-        return np.left_shift(stored, 16, dtype=np.uint32).view(np.float32).reshape(self.shape)
+        widened: NDArray[np.uint32] = np.left_shift(stored, 16, dtype=np.uint32)
+        return widened.view(np.float32).reshape(self.shape)
 
 
 def stored_tensors(folder: Folder) -> dict[str, StoredTensor]:
     """Every tensor of the model, by name. For a repository on the hub, this downloads the weights."""
-    tensors = {}
+    tensors: dict[str, StoredTensor] = {}
     for name in _weight_files(folder):
         tensors |= _tensors_in(folder.path(name))
     return tensors

@@ -21,6 +21,8 @@ _MAX_ENTRIES = 1 << 16
 _MAX_STRINGS = 1 << 22
 _MAX_DIMENSIONS = 4
 _CHUNK_BYTES = 1 << 20
+# Most of a header's strings are merges, which only matter for encoding. They are read as an empty list.
+_MERGES = "tokenizer.ggml.merges"
 _STRING, _ARRAY = 8, 9
 _NUMBER_FORMATS = {0: "B", 1: "b", 2: "H", 3: "h", 4: "I", 5: "i", 6: "f", 7: "?", 10: "Q", 11: "q", 12: "d"}
 _LENGTH = struct.Struct("<Q")
@@ -91,7 +93,7 @@ class _Parser:
             key = self._string()
             if key in metadata:
                 raise self._damaged(f"it holds the key {key[:80]!r} twice")
-            metadata[key] = self._value(self._number("I"))
+            metadata[key] = self._value(self._number("I"), wanted=key != _MERGES)
         tensors = [self._tensor() for _ in range(tensor_count)]
         return Header(self._label, metadata, tensors, self._position)
 
@@ -101,14 +103,14 @@ class _Parser:
         if version not in (2, 3):
             raise SourceError(f"{self._label} has GGUF version {version}, and only versions 2 and 3 are read")
 
-    def _value(self, type_code: int) -> Any:
+    def _value(self, type_code: int, wanted: bool) -> Any:
         if type_code == _STRING:
             return self._string()
         if type_code != _ARRAY:
             return self._number(self._format(type_code))
         item_code = self._number("I")
         if item_code == _STRING:
-            return self._strings(self._count("strings in one array", _MAX_STRINGS))
+            return self._strings(self._count("strings in one array", _MAX_STRINGS), wanted)
         item = np.dtype("<" + self._format(item_code))
         return np.frombuffer(self._take(self._number("Q") * item.itemsize), item)
 
@@ -123,7 +125,7 @@ class _Parser:
     def _string(self) -> str:
         return self._strings(1)[0]
 
-    def _strings(self, count: int) -> list[str]:
+    def _strings(self, count: int, wanted: bool = True) -> list[str]:
         # Nearly all the time goes here, so the loop makes no method call while the bytes are at hand.
         strings = []
         data, end, loaded, length_at = self._data, self._position, len(self._data), _LENGTH.unpack_from
@@ -134,7 +136,8 @@ class _Parser:
             end = start + length_at(data, end)[0]
             if end > loaded:
                 loaded = self._load(end)
-            strings.append(data[start:end].decode("utf-8", "surrogateescape"))
+            if wanted:
+                strings.append(data[start:end].decode("utf-8", "surrogateescape"))
         self._position = end
         return strings
 

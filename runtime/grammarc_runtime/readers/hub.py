@@ -91,6 +91,14 @@ class Repository(Folder):
         return Path(found) if isinstance(found, str) else None
 
 
+class _CachedPart(Repository):
+    """Those files of a repository that happen to be cached. What is made of them must not pass for whole."""
+
+    def identity(self) -> tuple[str, str]:
+        place, commit = super().identity()
+        return place, json.dumps([commit, self.names])
+
+
 @contextmanager
 def open_repository(name: HubName) -> Iterator[Repository]:
     """The commit is remembered only if the block succeeds, so a mended repository is seen afresh."""
@@ -102,10 +110,15 @@ def open_repository(name: HubName) -> Iterator[Repository]:
             info = huggingface_hub.HfApi().model_info(
                 name.repository, revision=name.revision, timeout=_LISTING_TIMEOUT_SECONDS
             )
-    except SourceError:
+    except SourceError as hub_failure:
         if (repository := _downloaded_by_others(name)) is None:
             raise
-        yield repository
+        try:
+            yield repository
+        except SourceError as error:
+            raise SourceError(
+                f"{hub_failure}\nIts files in the hub's cache do not suffice: {error}"
+            ) from error
         return
     repository = Repository(name, str(info.sha), [file.rfilename for file in info.siblings or ()])
     yield repository
@@ -133,7 +146,7 @@ def _downloaded_by_others(name: HubName) -> Repository | None:
             for snapshot in cached.revisions:
                 if (name.revision or "main") in (snapshot.commit_hash, *snapshot.refs):
                     paths = (file.file_path.relative_to(snapshot.snapshot_path) for file in snapshot.files)
-                    return Repository(name, snapshot.commit_hash, [path.as_posix() for path in paths])
+                    return _CachedPart(name, snapshot.commit_hash, [path.as_posix() for path in paths])
     return None
 
 

@@ -49,8 +49,6 @@ FILL_IN_SPELLINGS = {
     "fim_sep": "<|file_sep|> <|plamo:file_separator|>",
 }
 _ENDING_ROLES = ("fim_pad", "fim_rep", "fim_sep")
-# Beam, Gemma 4 and PLaMo, each known by one of these tokens, have `</s>` only as an HTML tag.
-_SIGNS_OF_A_TEXT_S_TAG = ('<rfl:parameter name="', "<|tool_response>", "<|plamo:eos|>")
 
 
 def _byte_level_alphabet() -> dict[int, int]:
@@ -113,9 +111,8 @@ class TokenTable:
         guessed_roles = self._guess_roles(ids)
         roles = self.roles | guessed_roles
         spelled_ends = {ids[text] for text in END_SPELLINGS if text in ids}
-        not_ends = {ids[text] for text in _false_ends(ids) if text in ids}
         ends = {*self.declared_ends, *spelled_ends, *(roles[role] for role in _ENDING_ROLES if role in roles)}
-        ends -= not_ends
+        ends -= {ids[text] for text in _false_ends({self.texts[end] for end in ends}, ids) if text in ids}
         control = {token for token, kind in enumerate(self.types) if kind in CONTROL_TYPES}
         control |= ends | set(guessed_roles.values())
 
@@ -155,14 +152,13 @@ def spelling(text: str) -> str:
     return literal_bytes(text).decode(errors="replace")
 
 
-def _false_ends(texts: Container[str]) -> list[str]:
+def _false_ends(ends: set[str], texts: Container[str]) -> list[str]:
     """The spellings that end a generation in other vocabularies, but not in this one."""
     false_ends = []
     # In Harmony, <|end|> closes one message of several.
-    if any(call in texts for call in ("<|call|>", "<|calls|>")) and any(
-        final in texts for final in ("<|return|>", "<|flush|>")
-    ):
+    if ends & {"<|call|>", "<|calls|>"} and ends & {"<|return|>", "<|flush|>"}:
         false_ends.append("<|end|>")
-    if any(sign in texts for sign in _SIGNS_OF_A_TEXT_S_TAG):
+    # Gemma 4, PLaMo and Beam, each known by one token, have </s> only as an HTML tag.
+    if ends & {"<|tool_response>", "<|plamo:eos|>"} or '<rfl:parameter name="' in texts:
         false_ends.append("</s>")
     return false_ends

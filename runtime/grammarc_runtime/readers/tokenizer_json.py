@@ -65,8 +65,8 @@ class TokenizerFiles:
                 case None:
                     pass
                 case {"type": "Sequence", **rest}:
-                    lists = (rest[key] for key in _SEQUENCE_KEYS if isinstance(rest.get(key), list))
-                    pending += reversed(next(lists, []))
+                    for inner in map(rest.get, _SEQUENCE_KEYS):
+                        pending += inner[::-1] if isinstance(inner, list) else []
                 case {"type": str()} as step:
                     steps.append(dict(step))
                 case _:
@@ -191,7 +191,7 @@ class TokenizerFiles:
     def _declared(self, role: str, texts: list[str]) -> list[int]:
         named = self.settings.get(f"{role}_token")
         text = named.get("content") if isinstance(named, dict) else named
-        tokens = [texts.index(text)] if text and text in texts else []
+        tokens: list[Any] = [texts.index(text)] if text and text in texts else []
         # Configs often keep a stale id, so each is read only if the ones that outrank it are silent.
         numbered = self._folder.json("generation_config.json").get(f"{role}_token_id")
         if numbered is None and not tokens:
