@@ -1,0 +1,336 @@
+"""The plain reference for masks: slow, and sharing no code with the compiler or the recogniser.
+
+Every expression becomes a `_Machine` over *symbols*: the bytes 0 to 255, and 256 + t for the whole token t.
+What can never be part of a sentence is removed, so that any prefix that Earley's algorithm survives can be
+finished. A token is then allowed if the algorithm survives its bytes, or its symbol.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeAlias
+
+from grammarc import expressions as ex
+from grammarc.grammar import Grammar
+from grammarc_runtime.arguments import token_id
+from grammarc_runtime.errors import VocabularyError
+from grammarc_runtime.vocabulary import Vocabulary
+
+_WHOLE = 256
+_LAST_STATE = -1
+# For each length of UTF-8: its lead bytes, its number of continuation bytes, and the code points it encodes.
+_UTF8_FORMS = (
+    (range(0x00, 0x80), 0, [(0, 0x7F)]),
+    (range(0xC0, 0xE0), 1, [(0x80, 0x7FF)]),
+    (range(0xE0, 0xF0), 2, [(0x800, 0xD7FF), (0xE000, 0xFFFF)]),
+    (range(0xF0, 0xF8), 3, [(0x10000, 0x10FFFF)]),
+)
+
+_Label: TypeAlias = "frozenset[int] | _Machine"
+_Edge: TypeAlias = tuple[int, _Label, int]
+
+
+@dataclass(eq=False)
+class _Machine:
+    """Matches the paths from state 0 to an accepting state that have `minimum` to `maximum` edges.
+
+    An edge reads one symbol of a set, or all that another machine matches. Only a repeat has a minimum.
+    """
+
+    edges: list[_Edge]
+    accepting: set[int]
+    minimum: int = 0
+    maximum: int | None = None
+    # Set by `keep`: the edges that are left, by source, and the fewest of them from a state to acceptance.
+    outgoing: dict[int, list[tuple[_Label, int]]] = field(default_factory=dict)
+    distances: dict[int, int] = field(default_factory=dict)
+
+    def keep(self, is_usable: Callable[[_Label], bool]) -> None:
+        self.outgoing, sources = defaultdict(list), defaultdict(list)
+        for source, label, target in self.edges:
+            if is_usable(label):
+                self.outgoing[source].append((label, target))
+                sources[target].append(source)
+        self.distances = dict.fromkeys(self.accepting, 0)
+        queue = list(self.accepting)
+        for state in queue:
+            for source in sources[state]:
+                if source not in self.distances:
+                    self.distances[source] = self.distances[state] + 1
+                    queue.append(source)
+
+    def can_finish(self, state: int, count: int) -> bool:
+        if state not in self.distances:
+            return False
+        fewest = count + self.distances[state]
+        if fewest < self.minimum:
+            return any(target == state for _, target in self.outgoing[state])
+        return self.maximum is None or fewest <= self.maximum
+
+
+def _derivable(machines: list[_Machine], allows: Callable[[frozenset[int]], bool]) -> set[_Machine]:
+    """The machines that match something using only the symbol sets allowed. Each keeps only such edges."""
+    found: set[_Machine] = set()
+    while True:
+        known = len(found)
+        for machine in machines:
+            machine.keep(lambda label: label in found if isinstance(label, _Machine) else allows(label))
+            if machine.can_finish(0, 0):
+                found.add(machine)
+        if len(found) == known:
+            return found
+
+
+class _Translation:
+    """The machines of a grammar's reachable rules, for one vocabulary."""
+
+    def __init__(self, grammar: Grammar, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._ends = {_WHOLE + token for token in vocabulary.end_tokens}
+        self._machines: list[_Machine] = []
+        self._classes: dict[ex.Ranges, _Machine] = {}
+        self._listed: set[int] = set()
+        self._pieces = {t: piece for t in range(len(vocabulary)) if (piece := vocabulary.token_bytes(t))}
+        self._rules = {grammar.root: _Machine([], {1})}
+        self._untranslated = [grammar.root]
+        for name in self._untranslated:
+            self._rules[name].edges.append((0, self._translate(grammar.rules[name].body), 1))
+            self._machines.append(self._rules[name])
+        self.text_tokens = {t: piece for t, piece in self._pieces.items() if t not in self._listed}
+
+        self.nullable = _derivable(self._machines, lambda symbols: False)
+        for machine in self.nullable:
+            # Empty iterations can make up any minimum, so they need not be counted.
+            machine.minimum = 0
+        endings = self._endings()
+        missing_bytes = set(range(_WHOLE)) - set(b"".join(self.text_tokens.values()))
+        for machine in self._machines:
+            machine.edges = [
+                (source, label if isinstance(label, _Machine) else label - missing_bytes - self._ends, target)
+                for source, label, target in machine.edges
+            ]
+        for machine, ending in endings.items():
+            ending.edges += machine.edges
+        _derivable([*self._machines, *endings.values()], bool)
+        # The sentences with no end token, and those whose only end token comes last.
+        self.root = self._rules[grammar.root]
+        self.root_with_end = endings[self.root]
+
+    def _endings(self) -> dict[_Machine, _Machine]:
+        """For each machine, a twin with only the last edges of the paths that close with an end token."""
+        endings = {old: _Machine([], {_LAST_STATE}, old.minimum, old.maximum) for old in self._machines}
+        for machine, ending in endings.items():
+            machine.keep(lambda label: label in self.nullable)
+            for source, label, target in machine.edges:
+                if target in machine.distances:
+                    last = endings[label] if isinstance(label, _Machine) else label & self._ends
+                    ending.edges.append((source, last, _LAST_STATE))
+        return endings
+
+    def _add(
+        self, edges: Iterable[_Edge], accepting: Iterable[int], minimum: int = 0, maximum: int | None = None
+    ) -> _Machine:
+        self._machines.append(_Machine(list(edges), set(accepting), minimum, maximum))
+        return self._machines[-1]
+
+    def _translate(self, expression: ex.Expression) -> _Label:
+        match expression:
+            case ex.Text():
+                return self._text(expression)
+            case ex.Characters(ranges):
+                if ranges not in self._classes:
+                    self._classes[ranges] = self._add(_utf8_edges(ranges), {1})
+                return self._classes[ranges]
+            case ex.Token():
+                return frozenset(_WHOLE + token for token in self._tokens(expression))
+            case ex.Reference(name):
+                if name not in self._rules:
+                    self._rules[name] = _Machine([], {1})
+                    self._untranslated.append(name)
+                return self._rules[name]
+            case ex.Sequence(items):
+                edges = [(index, self._translate(item), index + 1) for index, item in enumerate(items)]
+                return self._add(edges, {len(items)})
+            case ex.Choice(options):
+                return self._add([(0, self._translate(option), 1) for option in options], {1})
+            case ex.Repeat(item, minimum, maximum):
+                return self._add([(0, self._translate(item), 0)], {0}, minimum, maximum)
+            case ex.Graph(arrows, accepting, max_edges):
+                edges = [(source, self._translate(label), target) for source, label, target in arrows]
+                return self._add(edges, accepting, 0, max_edges)
+
+    def _text(self, text: ex.Text) -> _Machine:
+        data = text.text.encode()
+        edges: list[_Edge] = [(index, frozenset([byte]), index + 1) for index, byte in enumerate(data)]
+        for spelling, token in self._vocabulary.special_tokens.items():
+            if text.spells_tokens and spelling in text.text:
+                spelled = spelling.encode()
+                starts = [index for index in range(len(data)) if data.startswith(spelled, index)]
+                edges += [(start, frozenset([_WHOLE + token]), start + len(spelled)) for start in starts]
+        return self._add(edges, {len(data)})
+
+    def _tokens(self, terminal: ex.Token) -> set[int]:
+        vocabulary = self._vocabulary
+        if terminal.spelling is None:
+            for _, high in terminal.ids:
+                token_id(high, len(vocabulary))
+            listed = {token for low, high in terminal.ids for token in range(low, high + 1)}
+        elif terminal.spelling in vocabulary.special_tokens:
+            listed = {vocabulary.special_tokens[terminal.spelling]}
+        elif same := [t for t, piece in self._pieces.items() if piece == terminal.spelling.encode()]:
+            listed = {min(same)}
+        else:
+            raise VocabularyError(f"the vocabulary has no token {terminal.spelling}")
+        self._listed |= listed
+        if not terminal.negated:
+            return listed
+        return {*self._pieces, *vocabulary.special_tokens.values()} - listed - set(vocabulary.end_tokens)
+
+
+def _utf8_edges(ranges: ex.Ranges) -> list[_Edge]:
+    """From state 0 to state 1 by the encoding of any code point in the ranges."""
+    # From state 1 + n, any n continuation bytes lead to state 1.
+    bytes_between = defaultdict(set, {(n + 1, n): set(range(0x80, 0xC0)) for n in (1, 2, 3)})
+    new_states = iter(range(5, 1 << 30))
+
+    def branch(source: int, byte: int, first: int, remaining: int, wanted: list[tuple[int, int]]) -> None:
+        """After `byte`, the code point is one of the 64 ** `remaining` that begin with `first`."""
+        last = first + 64**remaining - 1
+        wanted = _overlap(wanted, [(first, last)])
+        if wanted == [(first, last)]:
+            bytes_between[source, 1 + remaining].add(byte)
+        elif wanted:
+            bytes_between[source, state := next(new_states)].add(byte)
+            for digit in range(64):
+                branch(state, 0x80 + digit, first + digit * 64 ** (remaining - 1), remaining - 1, wanted)
+
+    for leads, remaining, encodable in _UTF8_FORMS:
+        for digit, lead in enumerate(leads):
+            branch(0, lead, digit * 64**remaining, remaining, _overlap(ranges, encodable))
+    return [(source, frozenset(symbols), target) for (source, target), symbols in bytes_between.items()]
+
+
+def _overlap(ranges: Iterable[tuple[int, int]], others: list[tuple[int, int]]) -> list[tuple[int, int]]:
+    return [(max(a, c), min(b, d)) for a, b in ranges for c, d in others if a <= d and c <= b]
+
+
+class _Item(NamedTuple):
+    machine: _Machine
+    state: int
+    edges_taken: int
+    origin: _Column
+
+
+class _Column:
+    """Earley's set of items at one position."""
+
+    def __init__(
+        self, seeds: Iterable[_Item], nullable: set[_Machine], roots: Iterable[_Machine] = ()
+    ) -> None:
+        # Both hold each item as it will be after the read or the call.
+        self.reads: defaultdict[frozenset[int], list[_Item]] = defaultdict(list)
+        self.callers: defaultdict[_Machine, list[_Item]] = defaultdict(list)
+        self.matched: set[tuple[_Machine, _Column]] = set()
+        pending, seen = [*seeds, *(_Item(root, 0, 0, self) for root in roots)], set()
+        while pending:
+            item = machine, state, count, origin = pending.pop()
+            if item in seen:
+                continue
+            seen.add(item)
+            if state in machine.accepting and count >= machine.minimum:
+                self.matched.add((machine, origin))
+                # An empty match was passed over when it was called, below.
+                if origin is not self:
+                    pending += origin.callers[machine]
+            count = count + 1 if machine.maximum is not None else min(count + 1, machine.minimum)
+            for label, target in machine.outgoing[state]:
+                if not machine.can_finish(target, count):
+                    continue
+                moved = _Item(machine, target, count, origin)
+                if not isinstance(label, _Machine):
+                    self.reads[label].append(moved)
+                    continue
+                self.callers[label].append(moved)
+                pending.append(_Item(label, 0, 0, self))
+                if label in nullable and target != state:
+                    pending.append(moved)
+
+    def read(self, symbol: int) -> frozenset[_Item]:
+        return frozenset(item for symbols, items in self.reads.items() if symbol in symbols for item in items)
+
+
+class _ByteWalk:
+    """Reads tokens as bytes. Those that share a prefix, or only its effect, share the columns."""
+
+    def __init__(self, nullable: set[_Machine]) -> None:
+        self._nullable = nullable
+        self._columns: dict[frozenset[_Item], _Column] = {}
+        self._steps: dict[tuple[_Column, int], tuple[frozenset[_Item], _Column]] = {}
+
+    def read(self, column: _Column, piece: bytes) -> frozenset[_Item]:
+        items: frozenset[_Item] = frozenset()
+        for byte in piece:
+            if (column, byte) not in self._steps:
+                items = column.read(byte)
+                if items not in self._columns:
+                    self._columns[items] = _Column(items, self._nullable)
+                self._steps[column, byte] = items, self._columns[items]
+            items, column = self._steps[column, byte]
+            if not items:
+                break
+        return items
+
+
+@dataclass
+class _Prefix:
+    column: _Column
+    is_finished: bool = False
+    longer: dict[int, _Prefix] = field(default_factory=dict)
+
+
+class Reference:
+    """What a matcher must answer after any tokens. After one that was not allowed, nothing is."""
+
+    def __init__(self, grammar: Grammar, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._grammar = _Translation(grammar, vocabulary)
+        roots = [self._grammar.root, self._grammar.root_with_end]
+        self._empty = _Prefix(_Column([], self._grammar.nullable, roots))
+
+    def allowed(self, tokens: Iterable[int]) -> set[int]:
+        """The exact mask after `tokens`."""
+        prefix, walk = self._prefix(tokens), _ByteWalk(self._grammar.nullable)
+        allowed = {t for t, piece in self._grammar.text_tokens.items() if walk.read(prefix.column, piece)}
+        allowed |= {
+            symbol - _WHOLE for symbols in prefix.column.reads for symbol in symbols if symbol >= _WHOLE
+        }
+        return allowed.union(self._vocabulary.end_tokens) if self._may_end(prefix) else allowed
+
+    def is_complete(self, tokens: Iterable[int]) -> bool:
+        """Whether the text may end after `tokens`, or has."""
+        return self._may_end(self._prefix(tokens))
+
+    def is_finished(self, tokens: Iterable[int]) -> bool:
+        """Whether `tokens` close with an end token that was allowed."""
+        return self._prefix(tokens).is_finished
+
+    def _may_end(self, prefix: _Prefix) -> bool:
+        return prefix.is_finished or (self._grammar.root, self._empty.column) in prefix.column.matched
+
+    def _prefix(self, tokens: Iterable[int]) -> _Prefix:
+        prefix = self._empty
+        for token in tokens:
+            if token not in prefix.longer:
+                prefix.longer[token] = self._extend(prefix, token_id(token, len(self._vocabulary)))
+            prefix = prefix.longer[token]
+        return prefix
+
+    def _extend(self, prefix: _Prefix, token: int) -> _Prefix:
+        nullable = self._grammar.nullable
+        as_whole = prefix.column.read(_WHOLE + token)
+        if token in self._vocabulary.end_tokens:
+            return _Prefix(_Column([], nullable), is_finished=bool(as_whole) or self._may_end(prefix))
+        as_bytes = _ByteWalk(nullable).read(prefix.column, self._grammar.text_tokens.get(token, b""))
+        return _Prefix(_Column(as_whole | as_bytes, nullable))
