@@ -55,7 +55,5 @@ def test_what_is_no_model_is_refused(tmp_path):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "gguf", None)
-    for name in ("cache", "conversion", "gguf_check"):
-        monkeypatch.delitem(sys.modules, f"grammarc_runtime.models.{name}", raising=False)
-    with pytest.raises(ModelError, match=r"gguf: pip install 'grammarc\[llama\]'"):
+    with pytest.raises(ModelError, match=r"gguf .* pip install 'grammarc\[llama\]'"):
         resolve_model("tiny.gguf")

@@ -101,7 +101,7 @@ def write_model_folder(folder, style="gpt-2", *, number_type="F32", shards=1, **
     places = {name: f"model-{index % shards}.safetensors" for index, name in enumerate(weights)}
     for file in set(places.values()):
         write_safetensors(folder / file, {n: w for n, w in weights.items() if places[n] == file}, number_type)
-    edit_json(folder / "model.safetensors.index.json", weight_map=places)
+    edit_json(folder / "model.safetensors.index.json", metadata={}, weight_map=places)
     return config, weights
 
 

@@ -1,11 +1,10 @@
 """Turns the name of a model into a GGUF file on this machine."""
 
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from grammarc_runtime.errors import ModelError
+from grammarc_runtime.llama.library import import_extra
 from grammarc_runtime.readers.errors import SourceError, reported_as
 from grammarc_runtime.readers.folders import Folder
 from grammarc_runtime.readers.sources import open_source
@@ -19,9 +18,9 @@ def resolve_model(source: str | os.PathLike[str]) -> Path:
         raise ModelError(
             f"a model is named by a path or a hub id, not by a value of type {type(source).__name__}"
         )
-    with _needing_the_llama_extra():
-        from grammarc_runtime.models.cache import converted_model
-        from grammarc_runtime.models.gguf_check import checked_gguf
+    import_extra("gguf")
+    from grammarc_runtime.models.cache import converted_model
+    from grammarc_runtime.models.gguf_check import checked_gguf
 
     with reported_as(ModelError), open_source(source) as place:
         if isinstance(place, Path):
@@ -39,13 +38,3 @@ def resolve_model(source: str | os.PathLike[str]) -> Path:
 
 def _has_safetensors(folder: Folder) -> bool:
     return "config.json" in folder.names and any(name.endswith(".safetensors") for name in folder.names)
-
-
-@contextmanager
-def _needing_the_llama_extra() -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise ModelError(
-            f"running a model needs the package {error.name}: pip install 'grammarc[llama]'"
-        ) from error

@@ -140,7 +140,7 @@ def _remembered(name: HubName) -> Repository | None:
 def _downloaded_by_others(name: HubName) -> Repository | None:
     """The files that another program has left in the hub's own cache."""
     with suppress(errors.CacheNotFound):
-        for cached in huggingface_hub.scan_cache_dir().repos:
+        for cached in huggingface_hub.scan_cache_dir(constants.HF_HUB_CACHE).repos:
             if (cached.repo_type, cached.repo_id) != ("model", name.repository):
                 continue
             for snapshot in cached.revisions:
