@@ -13,7 +13,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 from grammarc.grammar import Grammar
 from grammarc.source import Source
 from grammarc_runtime.errors import ArgumentError
-from grammarc_runtime.limits import Limits
+from grammarc_runtime.limits import Limits, checked_limits
 
 GrammarInput: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | type[Any] | bool
 
@@ -103,12 +103,6 @@ def syntax_of(source: GrammarInput, syntax: str | None) -> str:
             "give a str or a Path, or for JSON Schema also a dict or a Pydantic model class"
         )
     return "json-schema"
-
-
-def checked_limits(limits: Limits | None) -> Limits:
-    if limits is not None and not isinstance(limits, Limits):
-        raise ArgumentError(f"limits must be a grammarc.Limits, not {type(limits).__name__}")
-    return limits or Limits()
 
 
 def _check_option(name: str, syntax: str) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 
 from grammarc_runtime.arguments import whole_number
-from grammarc_runtime.errors import LimitError
+from grammarc_runtime.errors import ArgumentError, LimitError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,6 +24,12 @@ class Limits:
     def __post_init__(self) -> None:
         for field in fields(self):
             object.__setattr__(self, field.name, whole_number(field.name, getattr(self, field.name)))
+
+
+def checked_limits(limits: Limits | None) -> Limits:
+    if limits is not None and not isinstance(limits, Limits):
+        raise ArgumentError(f"limits must be a grammarc.Limits, not {type(limits).__name__}")
+    return limits or Limits()
 
 
 def limit_error(limits: Limits, name: str, what: str) -> LimitError:

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 
 from grammarc_runtime.arguments import token_id
 from grammarc_runtime.errors import VocabularyError
+from grammarc_runtime.tables import Trie
 
 
 class Vocabulary:
@@ -104,8 +105,18 @@ class Vocabulary:
         return b"".join(pieces).decode(errors="replace")
 
     @cached_property
+    def _tries(self) -> dict[bytes, Trie]:
+        """Kept by `trie_of`."""
+        return {}
+
+    @cached_property
     def _pieces(self) -> list[bytes]:
         return [self._text[start:end] for start, end in pairwise(self._offsets.tolist())]
+
+    @cached_property
+    def _longest_token(self) -> int:
+        """In symbols: a control token is one."""
+        return int(np.diff(self._offsets).max(initial=1))
 
     @cached_property
     def _spellings(self) -> dict[int, bytes]:

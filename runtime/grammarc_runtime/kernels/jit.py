@@ -14,6 +14,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching
+from numba.core.compiler_lock import global_compiler_lock
 
 from grammarc_runtime.files import cache_folder
 
@@ -33,6 +34,16 @@ def kernel(function: Function) -> Function:
     dispatcher = numba.njit(**_OPTIONS)(function)
     dispatcher._cache = _KernelCache(function) if _writable_folder() else _NoCache()
     return cast(Function, dispatcher)
+
+
+@cache
+def compiled_for(function: Any, argument_types: tuple[Any, ...]) -> Any:
+    """Fix a kernel's types, so that it raises TypeError for others, and return its unchecked entry point."""
+    with global_compiler_lock:
+        if not function.signatures:
+            function.compile(argument_types)
+            function.disable_compile()
+    return function.overloads[argument_types].entry_point
 
 
 @cache

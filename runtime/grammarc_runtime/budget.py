@@ -1,0 +1,135 @@
+"""Matchers that always finish within a number of tokens.
+
+A token is allowed if the greedy ending after it fits (see `kernels.endings`). Where even the first greedy
+ending is too long, a search looks for a shorter sentence, and the next token of that is allowed too.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from grammarc_runtime.engine import Engine
+from grammarc_runtime.errors import BudgetError
+from grammarc_runtime.kernels import endings, matching
+from grammarc_runtime.kernels.machine import DEAD, ENDED
+from grammarc_runtime.matcher import Matcher, _replayed
+from grammarc_runtime.tables import LONE_BYTE_COST, Int32s
+
+if TYPE_CHECKING:
+    from grammarc_runtime.compiled import CompiledGrammar
+
+# The search for a short sentence looks at about this many (state, token) pairs.
+_SEARCH_WORK = 100_000_000
+_MOST_STATES_SEARCHED = 20_000
+_LONGEST_SEARCHED = 4096
+
+
+class BudgetMatcher(Matcher):
+    __slots__ = ("_max_tokens", "_sentence")
+
+    def __init__(self, compiled: CompiledGrammar, max_tokens: int) -> None:
+        super().__init__(compiled)
+        self._max_tokens = self._left = min(max_tokens, LONE_BYTE_COST - 1)
+        self._sentence: tuple[int, ...] = ()
+        if not self._fits(self._state, self._left):
+            sentence = compiled._short_sentence
+            if sentence is None or len(sentence) > max_tokens:
+                raise self._refusal(sentence)
+            self._sentence = sentence
+
+    def advance(self, token: int) -> bool:
+        state = self._state_after(token)
+        if state == DEAD:
+            return False
+        if state != ENDED:
+            if not self._fits(state, self._left - 1) and token != self._next_in_sentence():
+                return False
+            self._left -= 1
+        self._state = state
+        self._states.append(state)
+        self._tokens.append(int(token))
+        return True
+
+    def fork(self) -> Self:
+        twin = super().fork()
+        twin._max_tokens, twin._sentence = self._max_tokens, self._sentence
+        return twin
+
+    __copy__ = fork
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _replayed, (self._compiled, self._max_tokens, self._tokens)
+
+    def rollback(self, n: int = 1) -> None:
+        super().rollback(n)
+        counted = len(self._tokens)
+        while self._states[counted] == ENDED:
+            counted -= 1
+        self._left = self._max_tokens - counted
+
+    def _fits(self, state: int, tokens: int) -> bool:
+        if matching.distance_of(self._address, state) <= tokens:
+            return True
+        self._engine.need_trie()
+        return endings.ending_length(self._address, state, tokens) <= tokens
+
+    def _next_in_sentence(self) -> int | None:
+        taken = len(self._tokens)
+        on_course = taken < len(self._sentence) and self._sentence[:taken] == self.tokens
+        return self._sentence[taken] if on_course else None
+
+    def _fill_within_budget(self, mask: Int32s) -> None:
+        self._engine.need_trie()
+        successors = np.empty(len(self._engine.vocabulary), np.int32)
+        endings.fill_within(self._address, self._state, self._left, successors, mask)
+        if (token := self._next_in_sentence()) is not None:
+            mask.view(np.uint32)[token >> 5] |= 1 << (token & 31)
+
+    def _refusal(self, sentence: tuple[int, ...] | None) -> BudgetError:
+        problem = f"no sentence of the grammar was found to fit in max_tokens={self._max_tokens}"
+        needed = matching.distance_of(self._address, self._state) if sentence is None else len(sentence)
+        if needed >= LONE_BYTE_COST:
+            return BudgetError(f"{problem}, nor in any other budget")
+        return BudgetError(f"{problem}; {needed} token{' is' if needed == 1 else 's are'} enough", needed)
+
+
+def find_short_sentence(engine: Engine) -> tuple[int, ...] | None:
+    """The shortest sentence that a bounded breadth-first search finds; the very shortest, if it is small.
+
+    Each level keeps the states nearest to an end. The result depends only on the grammar and vocabulary.
+    """
+    engine.need_trie()
+    address, successors = engine.address, np.empty(len(engine.vocabulary), np.int32)
+    best = _greedy_ending(engine, engine.start, _LONGEST_SEARCHED)
+    most = _LONGEST_SEARCHED if best is None else len(best) - 1
+    states_left = min(_SEARCH_WORK // len(successors), _MOST_STATES_SEARCHED)
+    level: dict[int, tuple[int, ...]] = {engine.start: ()}
+    seen, depth = {DEAD, engine.start}, 0
+    while level and depth < most and states_left > 0:
+        following = {}
+        width = max(states_left // min(most - depth, 16), 1)
+        for state in sorted(level, key=lambda state: matching.distance_of(address, state))[:width]:
+            states_left -= 1
+            endings.write_successors(address, state, successors)
+            tokens = np.flatnonzero(successors)
+            firsts = np.sort(tokens[np.unique(successors[tokens], return_index=True)[1]])
+            for token, target in zip(firsts.tolist(), successors[firsts].tolist(), strict=True):
+                if target not in seen:
+                    seen.add(target)
+                    following[target] = (*level[state], token)
+                    if (ending := _greedy_ending(engine, target, most - depth - 1)) is not None:
+                        best = following[target] + ending
+                        most = len(best) - 1
+        level, depth = following, depth + 1
+    return best
+
+
+def _greedy_ending(engine: Engine, state: int, most: int) -> tuple[int, ...] | None:
+    length = endings.ending_length(engine.address, state, most)
+    if length > most:
+        return None
+    tokens = np.empty(length, np.int32)
+    endings.write_ending(engine.address, state, tokens)
+    return tuple(tokens.tolist())

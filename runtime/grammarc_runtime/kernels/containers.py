@@ -1,0 +1,225 @@
+"""Vectors, a heap and two interning tables, for kernels.
+
+Both tables number their keys in order of arrival, so values about a key go in plain vectors beside them.
+Their hash slots are derived: a table that is given only its keys builds them on first use.
+"""
+
+from __future__ import annotations
+
+from grammarc_runtime.kernels.jit import inner
+from grammarc_runtime.kernels.records import Int32Vector, Int64Vector, Vector, reallocate
+
+ABSENT = -1
+_MULTIPLIER = 0x2545F4914F6CDD1D
+
+
+class Keys:
+    """Distinct integers."""
+
+    keys: Int64Vector
+    slots: Int32Vector
+
+
+class Lists:
+    """Distinct lists of integers; list i is `values[starts[i]:starts[i + 1]]`."""
+
+    values: Int64Vector
+    starts: Int64Vector
+    hashes: Int64Vector
+    slots: Int32Vector
+
+
+@inner
+def pair(high: int, low: int) -> int:
+    return high << 32 | low
+
+
+@inner
+def high_of(both: int) -> int:
+    return both >> 32
+
+
+@inner
+def low_of(both: int) -> int:
+    return both & 0xFFFFFFFF
+
+
+@inner
+def push(vector: Vector, value: int) -> None:
+    size = vector.size
+    if size >= vector.capacity:
+        reallocate(vector, 2 * size + 16)
+    vector.size = size + 1
+    vector[size] = value
+
+
+@inner
+def append_copies(vector: Vector, count: int, value: int) -> None:
+    start = vector.size
+    if start + count > vector.capacity:
+        reallocate(vector, 2 * start + count + 16)
+    vector.size = start + count
+    for index in range(start, start + count):
+        vector[index] = value
+
+
+@inner
+def refill(vector: Vector, size: int, value: int) -> None:
+    vector.size = 0
+    append_copies(vector, size, value)
+
+
+@inner
+def sort_unique(vector: Int64Vector) -> None:
+    """Shell sort, which suits short and nearly sorted input, then drop repeats."""
+    size = vector.size
+    ordered = 1
+    while ordered < size and vector[ordered - 1] < vector[ordered]:
+        ordered += 1
+    if ordered >= size:
+        return
+    gap = 1
+    while gap < size // 9:
+        gap = 3 * gap + 1
+    while gap > 0:
+        for index in range(gap, size):
+            value = vector[index]
+            while index >= gap and vector[index - gap] > value:
+                vector[index] = vector[index - gap]
+                index -= gap
+            vector[index] = value
+        gap //= 3
+    kept = 1
+    for index in range(1, size):
+        if vector[index] != vector[kept - 1]:
+            vector[kept] = vector[index]
+            kept += 1
+    vector.size = kept
+
+
+@inner
+def heap_push(heap: Int64Vector, value: int) -> None:
+    index = heap.size
+    push(heap, value)
+    while index > 0 and heap[(index - 1) >> 1] > value:
+        heap[index] = heap[(index - 1) >> 1]
+        index = (index - 1) >> 1
+    heap[index] = value
+
+
+@inner
+def heap_pop(heap: Int64Vector) -> int:
+    smallest, last = heap[0], heap.size - 1
+    value, index, child = heap[last], 0, 1
+    while child < last:
+        if child + 1 < last and heap[child + 1] < heap[child]:
+            child += 1
+        if heap[child] >= value:
+            break
+        heap[index] = heap[child]
+        index, child = child, 2 * child + 1
+    heap[index] = value
+    heap.size = last
+    return smallest
+
+
+@inner
+def _home_slot(slots: Int32Vector, key: int) -> int:
+    return ((key ^ key >> 29) * _MULTIPLIER >> 33) & (slots.size - 1)
+
+
+@inner
+def _rebuild_slots(slots: Int32Vector, keys: Int64Vector) -> None:
+    size = 16
+    while size < 3 * keys.size:
+        size *= 2
+    refill(slots, size, ABSENT)
+    for index in range(keys.size):
+        slot = _home_slot(slots, keys[index])
+        while slots[slot] != ABSENT:
+            slot = (slot + 1) & (size - 1)
+        slots[slot] = index
+
+
+@inner
+def _slot_of(table: Keys, key: int) -> int:
+    slots = table.slots
+    if 2 * table.keys.size >= slots.size:
+        _rebuild_slots(slots, table.keys)
+    slot = _home_slot(slots, key)
+    while slots[slot] != ABSENT and table.keys[slots[slot]] != key:
+        slot = (slot + 1) & (slots.size - 1)
+    return slot
+
+
+@inner
+def find_key(table: Keys, key: int) -> int:
+    return table.slots[_slot_of(table, key)]
+
+
+@inner
+def add_key(table: Keys, key: int) -> None:
+    slot = _slot_of(table, key)
+    if table.slots[slot] == ABSENT:
+        push(table.keys, key)
+        table.slots[slot] = table.keys.size - 1
+
+
+@inner
+def clear_keys(table: Keys) -> None:
+    table.keys.size = 0
+    table.slots.size = 0
+
+
+@inner
+def _hash(values: Int64Vector, start: int, end: int) -> int:
+    mixed = end - start
+    for index in range(start, end):
+        mixed = (mixed ^ mixed >> 31 ^ values[index]) * _MULTIPLIER
+    return mixed
+
+
+@inner
+def _holds(lists: Lists, index: int, values: Int64Vector) -> bool:
+    start = lists.starts[index]
+    if lists.starts[index + 1] - start != values.size:
+        return False
+    offset = 0
+    while offset < values.size and lists.values[start + offset] == values[offset]:
+        offset += 1
+    return offset == values.size
+
+
+@inner
+def intern_list(lists: Lists, values: Int64Vector) -> int:
+    """The number of the list that equals `values`, which is added if there is none."""
+    slots, hashes = lists.slots, lists.hashes
+    if 2 * hashes.size >= slots.size:
+        if lists.starts.size == 0:
+            push(lists.starts, 0)
+        for index in range(hashes.size, lists.starts.size - 1):
+            push(hashes, _hash(lists.values, lists.starts[index], lists.starts[index + 1]))
+        _rebuild_slots(slots, hashes)
+    mixed = _hash(values, 0, values.size)
+    slot = _home_slot(slots, mixed)
+    while slots[slot] != ABSENT:
+        if hashes[slots[slot]] == mixed and _holds(lists, slots[slot], values):
+            return slots[slot]
+        slot = (slot + 1) & (slots.size - 1)
+    for index in range(values.size):
+        push(lists.values, values[index])
+    push(lists.starts, lists.values.size)
+    push(hashes, mixed)
+    slots[slot] = hashes.size - 1
+    return hashes.size - 1
+
+
+@inner
+def append_list(vector: Int64Vector, lists: Lists, index: int) -> None:
+    for offset in range(lists.starts[index], lists.starts[index + 1]):
+        push(vector, lists.values[offset])
+
+
+@inner
+def list_bytes(lists: Lists) -> int:
+    return 8 * (lists.values.size + 2 * lists.starts.size) + 4 * lists.slots.size

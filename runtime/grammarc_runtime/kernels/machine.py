@@ -1,0 +1,133 @@
+"""The one record that holds a compiled grammar and everything that kernels have learnt about it.
+
+A *stack set* is a set of parser stacks, held as sorted *items* `frame << 32 | stack set beneath`. Stack
+sets are interned, so they form one shared graph, and a parser state is the number of one. A parser state
+is closed under returns; calls are followed only when a symbol is read.
+"""
+
+from __future__ import annotations
+
+from grammarc_runtime.kernels.containers import Keys, Lists, list_bytes
+from grammarc_runtime.kernels.jit import inner
+from grammarc_runtime.kernels.records import ByteVector, Int32Vector, Int64Vector, record_reader
+from grammarc_runtime.tables import Automaton, CallSites, Trie
+
+# The first stack sets. The last three hold only the bottom frame, so they allow only end tokens.
+DEAD = 0
+BOTTOM = 1
+ENDED = 2
+ENDED_BY_NAME = 3
+
+UNKNOWN = -1
+
+
+class Stacks:
+    sets: Lists
+    counted_frames: Lists
+    # For each stack set: the fewest symbols that complete it, and the last closure that visited it.
+    distance: Int64Vector
+    visited: Int64Vector
+    closures: int
+    # Scratch space for one step.
+    items: Int64Vector
+    moved: Int64Vector
+    gathered: Int64Vector
+    callers: Int64Vector
+    call_queue: Int64Vector
+    frame: Int64Vector
+
+
+class Table:
+    """`MaskTable`, able to grow."""
+
+    complete: int
+    entries: Keys
+    entry_tokens: Int32Vector
+    entry_exits: Int32Vector
+    entry_rise: Int64Vector
+    token_sets: Lists
+    bases: Int32Vector
+    exit_sets: Lists
+    # Keys of entries to compute, and (exit set, rule) pairs whose callers' entries are wanted too.
+    wanted: Keys
+    wanted_done: int
+    leaving: Keys
+    leaving_done: int
+
+
+class Walks:
+    """A lazily built DFA over parser states, and what walks of the trie with it have found."""
+
+    rows: Int32Vector
+    row_states: Keys
+    row_width: int
+    nodes_visited: int
+    path_rows: Int32Vector
+    path_bytes: Int32Vector
+    # Tokens are held as runs `first rank << 32 | end rank`.
+    runs: Int64Vector
+    exits: Int64Vector
+    farthest: int
+    entry_runs: Int64Vector
+    entry_exits: Int64Vector
+    lists: Lists
+    # The outcomes of walking a subtree, by (node, parser state, follow set).
+    subtrees: Lists
+    subtree_key: Int64Vector
+    subtree_runs: Int32Vector
+    subtree_exits: Int32Vector
+    subtree_farthest: Int64Vector
+    # The token set made from each list of runs.
+    converted: Keys
+    converted_tokens: Int32Vector
+    bits: Int32Vector
+    patch: Int64Vector
+
+
+class Memo:
+    """What the matcher has worked out about parser states."""
+
+    # (parser state, token) -> parser state
+    moves: Keys
+    move_target: Int32Vector
+    # For each parser state, an offset in `recipes`: the most tokens that may be needed to finish after
+    # the next one, a count, and that many token sets whose union is the mask.
+    recipe_of: Int32Vector
+    recipes: Int64Vector
+    pending: Keys
+    token_sets: Int64Vector
+    patched_words: Int32Vector
+    # For each parser state: where the first token of its greedy ending leads, that token, and the length.
+    ending_next: Int32Vector
+    ending_token: Int32Vector
+    ending_length: Int64Vector
+
+
+class Machine:
+    automaton: Automaton
+    call_sites: CallSites
+    trie: Trie
+    token_text: ByteVector
+    token_offsets: Int32Vector
+    end_tokens: Int32Vector
+    longest_token: int
+    mask_words: int
+    max_bytes: int
+    stacks: Stacks
+    table: Table
+    walks: Walks
+    memo: Memo
+
+
+machine_at = record_reader(Machine)
+
+
+@inner
+def bytes_used(machine: Machine) -> int:
+    """Roughly the memory of everything that grows without a bound of its own."""
+    stacks, table, walks, memo = machine.stacks, machine.table, machine.walks, machine.memo
+    parser = list_bytes(stacks.sets) + list_bytes(stacks.counted_frames) + 36 * stacks.distance.size
+    remembered = 24 * memo.move_target.size + 8 * memo.recipes.size
+    masks = list_bytes(table.token_sets) + list_bytes(table.exit_sets) + 4 * table.bases.size
+    walked = list_bytes(walks.lists) + list_bytes(walks.subtrees) + 20 * table.wanted.keys.size
+    return parser + remembered + masks + walked + 36 * table.entry_tokens.size

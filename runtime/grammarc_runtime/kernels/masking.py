@@ -1,0 +1,174 @@
+"""Assembling the mask of a parser state from the mask table.
+
+The mask of a stack q, r1, r2, ... is the union of entry(root, q), entry(its exit set, r1), and so on until
+the exit set is empty. The token sets found are kept as the state's *recipe*, which is far smaller than the
+mask and nearly as quick to apply as to copy.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from numpy.typing import NDArray
+
+from grammarc_runtime.kernels.containers import (
+    ABSENT,
+    add_key,
+    append_copies,
+    clear_keys,
+    find_key,
+    high_of,
+    low_of,
+    pair,
+    push,
+    sort_unique,
+)
+from grammarc_runtime.kernels.frames import clamp_frame, frame_distance
+from grammarc_runtime.kernels.jit import inner, kernel
+from grammarc_runtime.kernels.machine import UNKNOWN, Machine, machine_at
+from grammarc_runtime.kernels.records import view
+from grammarc_runtime.tables import (
+    BOTTOM_STATE,
+    LONE_BYTE_COST,
+    NO_BASE,
+    NO_EXITS,
+    NO_TOKENS,
+    ROOT_EXITS,
+    Int32s,
+    Int64s,
+)
+
+# What `fill` returns.
+FILLED = 0
+BAD_BITMASK = 1
+ENTRIES_WANTED = 2
+BUDGET_TIGHT = 3
+
+NO_BUDGET = 2**62
+
+
+@inner
+def _make_recipe(machine: Machine, state: int) -> int:
+    """Return the recipe's offset, or UNKNOWN after listing the entries that the table still lacks."""
+    table, memo, sets = machine.table, machine.memo, machine.stacks.sets
+    memo.token_sets.size = 0
+    clear_keys(memo.pending)
+    add_key(memo.pending, pair(state, ROOT_EXITS))
+    visited, farthest, lacking = 0, -1, False
+    while visited < memo.pending.keys.size:
+        stack_set, exits = high_of(memo.pending.keys[visited]), low_of(memo.pending.keys[visited])
+        visited += 1
+        for index in range(sets.starts[stack_set], sets.starts[stack_set + 1]):
+            frame, beneath = high_of(sets.values[index]), low_of(sets.values[index])
+            if frame == BOTTOM_STATE:
+                continue
+            key = pair(exits, clamp_frame(machine, frame, machine.longest_token))
+            entry = find_key(table.entries, key)
+            if entry == ABSENT:
+                if not table.complete:
+                    add_key(table.wanted, key)
+                    lacking = True
+                continue
+            tokens = table.entry_tokens[entry]
+            if tokens != NO_TOKENS:
+                # Sets with a base sort first, so that the first can be copied rather than merged.
+                sparse = table.token_sets.values[table.token_sets.starts[tokens]] == NO_BASE
+                push(memo.token_sets, pair(1 if sparse else 0, tokens))
+                distance = frame_distance(machine, frame) + machine.stacks.distance[beneath]
+                farthest = max(farthest, distance + table.entry_rise[entry])
+            if table.entry_exits[entry] != NO_EXITS:
+                add_key(memo.pending, pair(beneath, table.entry_exits[entry]))
+    if lacking:
+        return UNKNOWN
+    sort_unique(memo.token_sets)
+    recipe = memo.recipes.size
+    push(memo.recipes, farthest if farthest < LONE_BYTE_COST else NO_BUDGET - 1)
+    push(memo.recipes, memo.token_sets.size)
+    for index in range(memo.token_sets.size):
+        push(memo.recipes, low_of(memo.token_sets[index]))
+    memo.recipe_of[state] = recipe
+    return recipe
+
+
+@inner
+def _add_token_set(machine: Machine, tokens: int, mask: Int32s, overwrite: bool) -> None:
+    sets, words = machine.table.token_sets, machine.mask_words
+    base, first = sets.values[sets.starts[tokens]], sets.starts[tokens] + 1
+    patch = view(sets.values, first, sets.starts[tokens + 1] - first)
+    if base == NO_BASE:
+        if overwrite:
+            for word in range(words):
+                mask[word] = 0
+        for change in patch:
+            mask[high_of(change)] |= change
+        return
+    bits = view(machine.table.bases, base * words, words)
+    if overwrite:
+        for word in range(words):
+            mask[word] = bits[word]
+        for change in patch:
+            mask[high_of(change)] = change
+        return
+    # The patch may clear bits of the base, so the words under it are saved from the merge.
+    saved = machine.memo.patched_words
+    saved.size = 0
+    for change in patch:
+        push(saved, mask[high_of(change)] | change)
+    for word in range(words):
+        mask[word] |= bits[word]
+    for index in range(patch.size):
+        mask[high_of(patch[index])] = saved[index]
+
+
+@inner
+def allow_ending(machine: Machine, state: int, mask: Int32s) -> None:
+    if machine.stacks.distance[state] == 0:
+        for index in range(machine.end_tokens.size):
+            token = machine.end_tokens[index]
+            mask[token >> 5] |= 1 << (token & 31)
+
+
+@inner
+def _fill_row(machine: Machine, state: int, tokens_left: int, bitmask: Int32s, row: int) -> int:
+    if not 0 <= row < bitmask.shape[0] or bitmask.shape[1] < machine.mask_words:
+        return BAD_BITMASK
+    memo, mask = machine.memo, bitmask[row]
+    if state >= memo.recipe_of.size:
+        append_copies(memo.recipe_of, state + 1 - memo.recipe_of.size, UNKNOWN)
+    recipe = memo.recipe_of[state]
+    if recipe == UNKNOWN:
+        recipe = _make_recipe(machine, state)
+        if recipe == UNKNOWN:
+            return ENTRIES_WANTED
+    if memo.recipes[recipe] >= tokens_left:
+        return BUDGET_TIGHT
+    count = memo.recipes[recipe + 1]
+    for index in range(count):
+        _add_token_set(machine, memo.recipes[recipe + 2 + index], mask, index == 0)
+    for word in range(machine.mask_words if count > 0 else 0, mask.size):
+        mask[word] = 0
+    allow_ending(machine, state, mask)
+    return FILLED
+
+
+@kernel
+def fill(address: int, state: int, tokens_left: int, bitmask: Int32s, row: int) -> int:
+    return _fill_row(machine_at(address), state, tokens_left, bitmask, row)
+
+
+@kernel
+def fill_rows(requests: Int64s, bitmask: Int32s) -> None:
+    """Fill row i for `requests[i]`, which is (address, state, tokens left); the status replaces the address."""
+    for row in range(requests.shape[0]):
+        machine = machine_at(requests[row, 0])
+        requests[row, 0] = _fill_row(machine, requests[row, 1], requests[row, 2], bitmask, row)
+
+
+@kernel
+def mask_logits(mask: Int32s, logits: NDArray[np.float32]) -> None:
+    """`mask` has a word for every 32 logits, rounded up."""
+    for word in range(mask.size):
+        bits = mask[word]
+        if bits != -1:
+            part = logits[32 * word : 32 * word + 32]
+            for bit in range(part.size):
+                part[bit] = part[bit] if bits >> bit & 1 else np.float32(-np.inf)

@@ -1,0 +1,143 @@
+"""The kernels behind `Matcher` that move it: starting, taking a token, and finding forced text."""
+
+from __future__ import annotations
+
+from grammarc_runtime.kernels.containers import ABSENT, add_key, find_key, high_of, pair, push, refill
+from grammarc_runtime.kernels.frames import unpack_frame
+from grammarc_runtime.kernels.jit import inner, kernel
+from grammarc_runtime.kernels.machine import (
+    DEAD,
+    ENDED,
+    ENDED_BY_NAME,
+    Machine,
+    Memo,
+    bytes_used,
+    machine_at,
+)
+from grammarc_runtime.kernels.parsing import (
+    intern_stacks,
+    is_complete,
+    load_state,
+    read_symbol,
+    state_of_frame,
+    step,
+    unite,
+)
+from grammarc_runtime.tables import BOTTOM_STATE, NO_CLASS, Bytes
+
+# What `advance` returns besides a parser state, or DEAD for a token that is not allowed.
+BAD_TOKEN = -1
+MEMORY_FULL = -2
+
+
+@kernel
+def begin(address: int) -> int:
+    """Prepare a new machine, and return the parser state before any text."""
+    machine = machine_at(address)
+    items = machine.stacks.items
+    intern_stacks(machine, items)
+    for beneath in range(ENDED_BY_NAME):
+        refill(items, 1, pair(BOTTOM_STATE, beneath))
+        intern_stacks(machine, items)
+    find_key(machine.table.entries, 0)  # Builds the hash slots now, rather than in someone's first step.
+    return state_of_frame(machine, machine.automaton.start)
+
+
+@kernel
+def distance_of(address: int, state: int) -> int:
+    distance: int = machine_at(address).stacks.distance[state]
+    return distance
+
+
+@kernel
+def memory_used(address: int) -> int:
+    return bytes_used(machine_at(address))
+
+
+@inner
+def class_run_of(machine: Machine, token: int) -> int:
+    starts = machine.automaton.class_run_starts
+    low, high = 0, starts.size - 1
+    while high - low > 1:
+        middle = (low + high) >> 1
+        if starts[middle] <= token:
+            low = middle
+        else:
+            high = middle
+    return low
+
+
+@inner
+def is_end_token(machine: Machine, token: int) -> bool:
+    index = 0
+    while index < machine.end_tokens.size and machine.end_tokens[index] != token:
+        index += 1
+    return index < machine.end_tokens.size
+
+
+@inner
+def read_token(machine: Machine, state: int, token: int) -> int:
+    run = class_run_of(machine, token)
+    symbol = machine.automaton.class_run_symbol[run]
+    as_whole = DEAD if symbol == NO_CLASS else step(machine, state, symbol)
+    start, end = machine.token_offsets[token], machine.token_offsets[token + 1]
+    if start == end and is_end_token(machine, token):
+        if as_whole != DEAD:
+            return ENDED_BY_NAME
+        return ENDED if is_complete(machine, state) else DEAD
+    if start == end or machine.automaton.class_run_listed[run]:
+        return as_whole
+    load_state(machine, state)
+    for offset in range(start, end):
+        read_symbol(machine, machine.token_text[offset])
+        if machine.stacks.items.size == 0:
+            return as_whole
+    return unite(machine, intern_stacks(machine, machine.stacks.items), as_whole)
+
+
+@kernel
+def advance(address: int, state: int, token: int) -> int:
+    machine = machine_at(address)
+    if not 0 <= token < machine.token_offsets.size - 1:
+        return BAD_TOKEN
+    memo: Memo = machine.memo
+    known = find_key(memo.moves, pair(state, token))
+    if known != ABSENT:
+        return memo.move_target[known]
+    if bytes_used(machine) > machine.max_bytes:
+        return MEMORY_FULL
+    target = read_token(machine, state, token)
+    push(memo.move_target, target)
+    add_key(memo.moves, pair(state, token))
+    return target
+
+
+@inner
+def _only_next_byte(machine: Machine, state: int) -> int:
+    """The one symbol that `state` can read, if it is a byte; else ABSENT."""
+    automaton, sets = machine.automaton, machine.stacks.sets
+    only = ABSENT
+    for word in range((automaton.symbol_column.size + 63) >> 6):
+        candidates = 0
+        for index in range(sets.starts[state], sets.starts[state + 1]):
+            top, _, _ = unpack_frame(machine, high_of(sets.values[index]))
+            candidates |= automaton.symbol_sets[automaton.first[top] + word]
+        for symbol in range(64 * word, min(64 * word + 64, automaton.symbol_column.size)):
+            # First sets ignore counts, so each candidate is tried.
+            if candidates >> (symbol & 63) & 1 and step(machine, state, symbol) != DEAD:
+                if only != ABSENT or symbol > 255:
+                    return ABSENT
+                only = symbol
+    return only
+
+
+@kernel
+def write_forced_bytes(address: int, state: int, out: Bytes) -> int:
+    machine = machine_at(address)
+    for count in range(out.size):
+        byte = ABSENT if is_complete(machine, state) else _only_next_byte(machine, state)
+        if byte == ABSENT:
+            return count
+        out[count] = byte
+        state = step(machine, state, byte)
+    return out.size

@@ -1,0 +1,225 @@
+"""Reading symbols: the steps of a parser on the shared graph of stack sets.
+
+Steps work on `stacks.items`, and only the state at the end of a token is interned. Each callee gets one
+stack set beneath it at each position, and each frame one item in a state, so ambiguity stays polynomial.
+"""
+
+from __future__ import annotations
+
+from grammarc_runtime.kernels.containers import (
+    append_list,
+    heap_pop,
+    heap_push,
+    high_of,
+    intern_list,
+    low_of,
+    pair,
+    push,
+    sort_unique,
+)
+from grammarc_runtime.kernels.frames import (
+    after_call,
+    frame_distance,
+    has_symbol,
+    is_counted,
+    make_frame,
+    unpack_frame,
+)
+from grammarc_runtime.kernels.jit import inner
+from grammarc_runtime.kernels.machine import BOTTOM, DEAD, Machine
+from grammarc_runtime.kernels.records import Int64Vector
+from grammarc_runtime.tables import BOTTOM_STATE, NOT_COUNTED, TAIL_CALL, UNBOUNDED, UNREACHABLE
+
+
+@inner
+def intern_stacks(machine: Machine, items: Int64Vector) -> int:
+    stacks = machine.stacks
+    number = intern_list(stacks.sets, items)
+    if number == stacks.distance.size:
+        distance = UNREACHABLE
+        for index in range(items.size):
+            frame, beneath = high_of(items[index]), low_of(items[index])
+            if frame == BOTTOM_STATE:
+                distance = 0
+            else:
+                distance = min(distance, frame_distance(machine, frame) + stacks.distance[beneath])
+        push(stacks.distance, distance)
+        push(stacks.visited, 0)
+    return number
+
+
+@inner
+def is_complete(machine: Machine, state: int) -> bool:
+    # Only the bottom frame is at no distance: a state is closed under returns, and callees read something.
+    return machine.stacks.distance[state] == 0
+
+
+@inner
+def _covers(machine: Machine, wider: int, narrower: int) -> bool:
+    if low_of(wider) != low_of(narrower):
+        return False
+    state, required, allowed = unpack_frame(machine, high_of(wider))
+    other_state, other_required, other_allowed = unpack_frame(machine, high_of(narrower))
+    return state == other_state and required <= other_required and allowed >= other_allowed
+
+
+@inner
+def _normalize(machine: Machine, items: Int64Vector) -> None:
+    """Sort, and drop each counted item that another covers, so that `(word " "?){0,n}` keeps one count."""
+    sort_unique(items)
+    first_counted = items.size
+    while first_counted > 0 and is_counted(machine, high_of(items[first_counted - 1])):
+        first_counted -= 1
+    if items.size - first_counted < 2:
+        return
+    for index in range(first_counted, items.size):
+        if items[index] < 0:
+            continue
+        _, required, allowed = unpack_frame(machine, high_of(items[index]))
+        if required == 0 or allowed == UNBOUNDED:
+            for other in range(first_counted, items.size):
+                if other != index and items[other] >= 0 and _covers(machine, items[index], items[other]):
+                    items[other] = -1
+    kept = first_counted
+    for index in range(first_counted, items.size):
+        if items[index] >= 0:
+            items[kept] = items[index]
+            kept += 1
+    items.size = kept
+
+
+@inner
+def _merge_equal_frames(machine: Machine) -> None:
+    stacks, items = machine.stacks, machine.stacks.items
+    kept = start = 0
+    while start < items.size:
+        item, end = items[start], start + 1
+        while end < items.size and high_of(items[end]) == high_of(item):
+            end += 1
+        if end > start + 1:
+            stacks.gathered.size = 0
+            for index in range(start, end):
+                append_list(stacks.gathered, stacks.sets, low_of(items[index]))
+            _normalize(machine, stacks.gathered)
+            item = pair(high_of(item), intern_stacks(machine, stacks.gathered))
+        items[kept] = item
+        kept, start = kept + 1, end
+    items.size = kept
+
+
+@inner
+def _settle(machine: Machine) -> None:
+    """Close `stacks.moved` under returns, and leave in `stacks.items` those that can read on."""
+    automaton, stacks = machine.automaton, machine.stacks
+    stacks.items.size = 0
+    stacks.closures += 1
+    index = 0
+    while index < stacks.moved.size:
+        item = stacks.moved[index]
+        index += 1
+        state, required, allowed = unpack_frame(machine, high_of(item))
+        if required == 0 and automaton.final[state]:
+            if stacks.visited[low_of(item)] != stacks.closures:
+                stacks.visited[low_of(item)] = stacks.closures
+                append_list(stacks.moved, stacks.sets, low_of(item))
+            no_edges = automaton.edge_starts[state] == automaton.edge_starts[state + 1]
+            if allowed == 0 or (
+                no_edges and automaton.call_starts[state] == automaton.call_starts[state + 1]
+            ):
+                continue
+        push(stacks.items, item)
+    if stacks.items.size > 1:
+        _normalize(machine, stacks.items)
+        _merge_equal_frames(machine)
+
+
+@inner
+def _expand(machine: Machine, frame: int, beneath: int, symbol: int) -> None:
+    """Take the frame's edges on `symbol`, and queue its calls that can begin with it."""
+    automaton, stacks = machine.automaton, machine.stacks
+    state, required, allowed = unpack_frame(machine, frame)
+    if not has_symbol(machine, automaton.first[state], symbol):
+        return
+    for edge in range(automaton.edge_starts[state], automaton.edge_starts[state + 1]):
+        if automaton.edge_low[edge] > symbol:
+            break
+        if automaton.edge_high[edge] >= symbol:
+            push(stacks.moved, pair(automaton.edge_target[edge], beneath))
+    for call in range(automaton.call_starts[state], automaton.call_starts[state + 1]):
+        callee, back = automaton.call_callee[call], automaton.call_return[call]
+        if not has_symbol(machine, automaton.first[automaton.callee_state[callee]], symbol):
+            continue
+        if allowed != NOT_COUNTED and back != TAIL_CALL:
+            if allowed <= automaton.calls_needed[back]:
+                continue
+            back = make_frame(machine, back, after_call(required), after_call(allowed))
+        heap_push(stacks.call_queue, pair(callee, stacks.callers.size))
+        push(stacks.callers, pair(back, beneath))
+
+
+@inner
+def _take_callers(machine: Machine) -> int:
+    """Pop every queued call of the first callee, and return the stack set that lies beneath it."""
+    stacks, queue = machine.stacks, machine.stacks.call_queue
+    callee = high_of(queue[0])
+    stacks.gathered.size = 0
+    while queue.size > 0 and high_of(queue[0]) == callee:
+        caller = stacks.callers[low_of(heap_pop(queue))]
+        if high_of(caller) != TAIL_CALL:
+            push(stacks.gathered, caller)
+        elif stacks.gathered.size == 0 and (queue.size == 0 or high_of(queue[0]) != callee):
+            return low_of(caller)
+        else:
+            append_list(stacks.gathered, stacks.sets, low_of(caller))
+    _normalize(machine, stacks.gathered)
+    return intern_stacks(machine, stacks.gathered)
+
+
+@inner
+def read_symbol(machine: Machine, symbol: int) -> None:
+    automaton, stacks = machine.automaton, machine.stacks
+    stacks.moved.size = stacks.callers.size = stacks.call_queue.size = 0
+    for index in range(stacks.items.size):
+        _expand(machine, high_of(stacks.items[index]), low_of(stacks.items[index]), symbol)
+    # Callees call only later ones, so each has all its callers by the time that it comes first.
+    while stacks.call_queue.size > 0:
+        callee = high_of(stacks.call_queue[0])
+        beneath = _take_callers(machine)
+        required, allowed = automaton.callee_minimum[callee], automaton.callee_maximum[callee]
+        _expand(
+            machine, make_frame(machine, automaton.callee_state[callee], required, allowed), beneath, symbol
+        )
+    _settle(machine)
+
+
+@inner
+def load_state(machine: Machine, state: int) -> None:
+    machine.stacks.items.size = 0
+    append_list(machine.stacks.items, machine.stacks.sets, state)
+
+
+@inner
+def step(machine: Machine, state: int, symbol: int) -> int:
+    load_state(machine, state)
+    read_symbol(machine, symbol)
+    return DEAD if machine.stacks.items.size == 0 else intern_stacks(machine, machine.stacks.items)
+
+
+@inner
+def state_of_frame(machine: Machine, frame: int) -> int:
+    """The parser state with just this frame on its stack. It is complete where the frame's rule may end."""
+    machine.stacks.moved.size = 0
+    push(machine.stacks.moved, pair(frame, BOTTOM))
+    _settle(machine)
+    return intern_stacks(machine, machine.stacks.items)
+
+
+@inner
+def unite(machine: Machine, first: int, second: int) -> int:
+    if first == DEAD or second == DEAD:
+        return max(first, second)
+    load_state(machine, first)
+    append_list(machine.stacks.items, machine.stacks.sets, second)
+    _normalize(machine, machine.stacks.items)
+    _merge_equal_frames(machine)
+    return intern_stacks(machine, machine.stacks.items)

@@ -1,0 +1,155 @@
+"""Walking the token trie with a parser state.
+
+The plain way is recursive: step on a node's byte, and visit its children unless the state died. With the
+nodes in depth-first order that becomes a flat loop, which keeps one state for each depth and jumps to
+`end[node]` to skip a subtree. Steps are memoized in *rows*, one for each state met, so that a node costs a
+table lookup. A row is `row_width` integers: its state, then the next row for each symbol column.
+"""
+
+from __future__ import annotations
+
+from grammarc_runtime.kernels.containers import (
+    ABSENT,
+    add_key,
+    append_copies,
+    clear_keys,
+    find_key,
+    high_of,
+    low_of,
+    pair,
+    push,
+    refill,
+)
+from grammarc_runtime.kernels.frames import has_symbol
+from grammarc_runtime.kernels.jit import inner, kernel
+from grammarc_runtime.kernels.machine import DEAD, UNKNOWN, Machine
+from grammarc_runtime.kernels.parsing import step
+from grammarc_runtime.kernels.records import Int64Vector, view
+from grammarc_runtime.tables import Bytes, Int32s
+
+DEAD_ROW = -2
+_MOST_ROW_CELLS = 1 << 20
+
+
+@kernel
+def build_trie(text: Bytes, offsets: Int32s, ranked_tokens: Int32s, byte: Bytes, columns: Int32s) -> int:
+    """Fill in `byte` and `columns` (depth, end, rank, longest, scratch), and return the number of nodes."""
+    depth, end, rank, longest, path = columns[0], columns[1], columns[2], columns[3], columns[4]
+    count = open_depth = 0
+    for index in range(ranked_tokens.size):
+        start = offsets[ranked_tokens[index]]
+        length = offsets[ranked_tokens[index] + 1] - start
+        shared = 0
+        while shared < min(open_depth, length) and byte[path[shared]] == text[start + shared]:
+            shared += 1
+        for level in range(shared, length):
+            byte[count], depth[count], rank[count], path[level] = text[start + level], level + 1, index, count
+            count += 1
+        for level in range(length):
+            end[path[level]] = count
+            longest[path[level]] = max(longest[path[level]], length)
+        open_depth = length
+    rank[count] = ranked_tokens.size
+    return count
+
+
+@inner
+def prepare_walk(machine: Machine) -> None:
+    """Call this while holding no row: it drops them all when there are many."""
+    walks = machine.walks
+    if walks.path_rows.size == 0:
+        refill(walks.path_rows, machine.longest_token + 1, DEAD_ROW)
+        refill(walks.path_bytes, machine.longest_token + 1, 0)
+    if walks.rows.size > _MOST_ROW_CELLS:
+        walks.rows.size = 0
+        clear_keys(walks.row_states)
+
+
+@inner
+def row_of(machine: Machine, state: int) -> int:
+    if state == DEAD:
+        return DEAD_ROW
+    walks = machine.walks
+    index = find_key(walks.row_states, state)
+    if index != ABSENT:
+        return index * walks.row_width
+    row = walks.rows.size
+    append_copies(walks.rows, walks.row_width, UNKNOWN)
+    walks.rows[row] = state
+    add_key(walks.row_states, state)
+    return row
+
+
+@inner
+def _learn_row(machine: Machine, row: int, byte: int) -> int:
+    target = row_of(machine, step(machine, machine.walks.rows[row], byte))
+    machine.walks.rows[row + 1 + machine.automaton.symbol_column[byte]] = target
+    return target
+
+
+@inner
+def next_row(machine: Machine, row: int, byte: int) -> int:
+    target = machine.walks.rows[row + 1 + machine.automaton.symbol_column[byte]]
+    return _learn_row(machine, row, byte) if target == UNKNOWN else target
+
+
+@inner
+def add_run(runs: Int64Vector, start: int, end: int) -> None:
+    if start >= end:
+        return
+    if runs.size > 0 and low_of(runs[runs.size - 1]) == start:
+        runs[runs.size - 1] += end - start
+    else:
+        push(runs, pair(start, end))
+
+
+@inner
+def drop_accepted_exits(machine: Machine, runs: Int64Vector, exits: Int64Vector) -> None:
+    """Drop the exits whose tokens all lie in one of the runs. Both are sorted."""
+    trie = machine.trie
+    kept = run = 0
+    for index in range(exits.size):
+        node = exits[index]
+        start, end = trie.rank[node], trie.rank[trie.end[node]]
+        while run < runs.size and low_of(runs[run]) <= start:
+            run += 1
+        if run == runs.size or high_of(runs[run]) > start or low_of(runs[run]) < end:
+            exits[kept] = node
+            kept += 1
+    exits.size = kept
+
+
+@inner
+def walk_nodes(machine: Machine, first: int, end: int, row: int, follow: int) -> None:
+    """Walk the nodes from `first` to `end`, starting in `row` just above `first`.
+
+    Leaves in `walks` the tokens that survive, the greatest distance met, and the exits: nodes below the
+    first level at which the state is complete and the byte is in `follow`.
+    """
+    trie, walks, distances = machine.trie, machine.walks, machine.stacks.distance
+    # These never grow here, so views save reloading their addresses at every node.
+    path = view(walks.path_rows, 0, walks.path_rows.size)
+    node_bytes, depths = view(trie.byte, 0, trie.byte.size), view(trie.depth, 0, trie.depth.size)
+    walks.runs.size = walks.exits.size = 0
+    path[depths[first] - 1] = row
+    node, run_start, farthest, visited = first, trie.rank[first], 0, 0
+    while node < end:
+        depth, byte = depths[node], node_bytes[node]
+        above = path[depth - 1]
+        visited += 1
+        if distances[walks.rows[above]] == 0 and depth > 1 and has_symbol(machine, follow, byte):
+            push(walks.exits, node)
+        row = next_row(machine, above, byte)
+        if row == DEAD_ROW:
+            add_run(walks.runs, run_start, trie.rank[node])
+            node = trie.end[node]
+            run_start = trie.rank[node]
+            continue
+        if row != above:
+            farthest = max(farthest, distances[walks.rows[row]])
+        path[depth] = row
+        node += 1
+    add_run(walks.runs, run_start, trie.rank[end])
+    drop_accepted_exits(machine, walks.runs, walks.exits)
+    walks.farthest = max(farthest, distances[walks.rows[path[depths[first] - 1]]])
+    walks.nodes_visited += visited
