@@ -77,6 +77,12 @@ def test_a_vocabulary_needs_no_weights(hub, published, tmp_path):
     assert not list(tmp_path.rglob("*.gguf"))
 
 
+def test_reading_a_ggufs_vocabulary_hangs_up_before_the_weights_end(hub):
+    hub.repositories["acme/gguf"]["tiny-Q4_0.gguf"] += bytes(64 << 20)
+    assert Vocabulary.load("acme/gguf:Q4_0").end_tokens == (2,)
+    assert hub.hung_up.wait(timeout=30)
+
+
 def test_another_architecture_is_refused_before_its_weights_are_fetched(hub):
     with pytest.raises(ModelError, match="Qwen2ForCausalLM"):
         resolve_model("acme/other")

@@ -3,7 +3,8 @@
 import hashlib
 import json
 import threading
-from contextlib import contextmanager, suppress
+import zlib
+from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
 
@@ -17,6 +18,7 @@ class StandInHub(ThreadingHTTPServer):
         self.gated = set()
         self.requests = []
         self.downloads = []
+        self.hung_up = threading.Event()
 
     def publish(self, repository, folder):
         files = (path for path in sorted(folder.rglob("*")) if path.is_file())
@@ -25,7 +27,8 @@ class StandInHub(ThreadingHTTPServer):
         }
 
     def commit(self, repository):
-        return hashlib.sha1(repr(self.repositories[repository]).encode()).hexdigest()
+        sums = {name: zlib.crc32(content) for name, content in self.repositories[repository].items()}
+        return hashlib.sha1(repr(sums).encode()).hexdigest()
 
 
 class _Handler(BaseHTTPRequestHandler):
@@ -58,8 +61,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(key, str(value))
         self.end_headers()
         if self.command == "GET":
-            with suppress(ConnectionError):
+            try:
                 self.wfile.write(body)
+            except ConnectionError:
+                self.server.hung_up.set()
 
     def log_message(self, *_):
         pass

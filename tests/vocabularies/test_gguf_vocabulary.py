@@ -57,7 +57,7 @@ def test_every_type_of_token_has_llama_cpps_bytes(tmp_path, kind, pre, text):
     extra = {
         text: TokenType.NORMAL,
         "Ġ▁user": TokenType.USER_DEFINED,
-        "x" * 200: TokenType.NORMAL,
+        "x" * 200 + "\0cut off": TokenType.NORMAL,
         "<unused>": TokenType.UNUSED,
         "<unknown>": TokenType.UNKNOWN,
     }

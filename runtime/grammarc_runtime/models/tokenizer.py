@@ -77,23 +77,26 @@ class TokenizerMetadata:
             writer.add_chat_template(self._chat_template)
 
     def _distinct_texts(self) -> list[str]:
-        """llama.cpp aborts on a repeated token, and prints a placeholder for an empty one."""
+        """llama.cpp aborts on a repeated token, cuts one at a NUL, and fills in an empty one."""
         seen: dict[str, int] = {}
         for token, text in enumerate(self._table.texts):
+            if "\0" in text:
+                raise self._unsupported(f"a NUL character in the token {text!r}")
             if seen.setdefault(text or f"[grammarc unused {token}]", token) != token:
                 raise self._unsupported(f"two ids for the token {text!r}")
         return list(seen)
 
     def _read_merges(self) -> list[tuple[str, str]]:
         merges = self._files.definition["model"].get("merges")
-        pairs = []
+        tokens, pairs = self._files.definition["model"]["vocab"], []
         for merge in merges if isinstance(merges, list) else ():
             match merge.split(" ") if isinstance(merge, str) else merge:
-                case [str(left), str(right)]:
+                case [str(left), str(right)] if left in tokens and right in tokens and left + right in tokens:
                     pairs.append((left, right))
                 case _:
                     raise SourceError(
-                        f"{self._files.label} is damaged: the merge {merge!r:.60} is not a pair"
+                        f"{self._files.label} is damaged: the merge {merge!r:.60} "
+                        f"is not a pair of tokens that make a token"
                     )
         if not pairs:
             raise self._unsupported("no merges")

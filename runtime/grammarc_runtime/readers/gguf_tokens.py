@@ -50,6 +50,9 @@ def gguf_token_table(header: Header) -> TokenTable:
     texts = header.get("tokenizer.ggml.tokens", list)
     if not texts:
         raise SourceError(f"{header.label} is damaged: it lists no tokens")
+    if "\0" in "".join(texts):
+        # llama.cpp reads each token as a C string.
+        texts = [text.partition("\0")[0] for text in texts]
     types = header.get("tokenizer.ggml.token_type", np.ndarray, np.full(len(texts), TokenType.NORMAL))
     if len(types) < len(texts) or types.dtype.kind not in "iu":
         raise SourceError(f"{header.label} is damaged: it lacks a type for each of its {len(texts):,} tokens")
