@@ -1,0 +1,84 @@
+"""`grammarc match`. The text is checked as it is: nothing is trimmed or converted without saying so."""
+
+from __future__ import annotations
+
+import codecs
+import sys
+from pathlib import Path
+
+import click
+
+from grammarc.analysis import require_sentences
+from grammarc.cli.messages import tell
+from grammarc.cli.options import FILE, Reading, reading_options
+from grammarc.grammar import Grammar
+from grammarc.recogniser import find_mismatch
+from grammarc.source import Source
+from grammarc_runtime.errors import ArgumentError
+
+_MARK = "\ufeff"
+# UTF-32's little-endian mark begins with UTF-16's, so it is tried first. These codecs keep the mark.
+_MARKED_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+
+
+@click.command("match")
+@click.argument("path", metavar="GRAMMAR", type=FILE)
+@click.argument("file", required=False, type=click.Path(dir_okay=False, allow_dash=True))
+@click.option("--strip-newline", is_flag=True, help="Leave out one final newline, as echo and editors add.")
+@reading_options
+def command(path: Path, file: str | None, strip_newline: bool, reading: Reading) -> None:
+    """Check whether FILE, or standard input, is a sentence of GRAMMAR.
+
+    If it is not, say where it fails, what was expected there and which rules were open, and exit with 1.
+    """
+    if path.suffix == ".grc" and reading.syntax is None:
+        raise ArgumentError(f"{path}: match reads a grammar's source, not a compiled file")
+    grammar = reading.read(path)
+    require_sentences(grammar)
+    if file is None or file == "-":
+        name, data = "<stdin>", sys.stdin.buffer.read()
+    else:
+        name, data = file, Path(file).read_bytes()
+    text = _decode(data, name)
+    if strip_newline:
+        text = _without_final_newline(text)
+    if text.startswith(_MARK) and (marked := find_mismatch(grammar, text)) and marked.offset == 0:
+        tell(f"{name}: note: the byte-order mark is not counted as part of the text")
+        text = text[1:]
+    mismatch = find_mismatch(grammar, text)
+    if mismatch is None:
+        click.echo(f"{name}: matches")
+        return
+    tell(Source(text, Path(name)).locate(mismatch.offset).describe(mismatch.message))
+    if advice := _advice_on_line_ends(grammar, text):
+        tell(f"{name}: note: {advice}")
+    click.echo(f"{name}: does not match")
+    sys.exit(1)
+
+
+def _decode(data: bytes, name: str) -> str:
+    encoding = next((e for e in _MARKED_ENCODINGS if data.startswith(codecs.encode(_MARK, e))), "utf-8")
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        before = data[: error.start].decode(encoding)
+        problem = f"byte 0x{data[error.start]:02x} is not valid {encoding.upper()}"
+        advice = "save the text as UTF-8, or as UTF-16 with a byte-order mark"
+        location = Source(before, Path(name)).locate(len(before))
+        raise ArgumentError(location.describe(f"{problem}; {advice}")) from None
+
+
+def _without_final_newline(text: str) -> str:
+    return text[:-2] if text.endswith("\r\n") else text.removesuffix("\n")
+
+
+def _advice_on_line_ends(grammar: Grammar, text: str) -> str | None:
+    unix = text.replace("\r\n", "\n").replace("\r", "\n")
+    repairs = (
+        (_without_final_newline(text), "only the final newline is at fault; --strip-newline leaves it out"),
+        (unix, "it would match with LF line ends in place of CRLF or CR"),
+        (unix.removesuffix("\n"), "it would match with LF line ends and no final newline"),
+    )
+    return next(
+        (advice for repaired, advice in repairs if repaired != text and grammar.accepts(repaired)), None
+    )

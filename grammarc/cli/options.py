@@ -1,0 +1,144 @@
+"""The options of every command that reads a grammar."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, cast
+
+import click
+
+from grammarc.cli.messages import show_warning
+from grammarc.grammar import Grammar
+from grammarc.source import Source
+from grammarc.syntax import OPTIONS_BY_SYNTAX, ReadOptions, read_quietly
+from grammarc_runtime.limits import Limits
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@dataclasses.dataclass(frozen=True)
+class Reading:
+    """How the user asked for grammars to be read. `options` holds only those that were given."""
+
+    syntax: str | None
+    limits: Limits
+    options: ReadOptions
+    document_paths: tuple[Path, ...] = ()
+
+    def read_quietly(self, path: Path) -> Grammar:
+        return read_quietly(path, syntax=self.syntax, limits=self.limits, **self.options)
+
+    def read(self, path: Path) -> Grammar:
+        """Read a grammar and print its warnings."""
+        grammar = self.read_quietly(path)
+        for warning in grammar.warnings:
+            show_warning(warning)
+        return grammar
+
+
+def _limits(context: click.Context, parameter: click.Parameter, settings: tuple[str, ...]) -> Limits:
+    names = [field.name for field in dataclasses.fields(Limits)]
+    values = {}
+    for setting in settings:
+        name, _, number = setting.partition("=")
+        name = name.replace("-", "_")
+        if name not in names:
+            raise click.BadParameter(f"there is no limit {name!r}; the limits are {', '.join(names)}")
+        try:
+            values[name] = int(number)
+        except ValueError:
+            raise click.BadParameter(f"write {name}=N with a whole number, not {setting!r}") from None
+    return Limits(**values)
+
+
+def _document_paths(
+    context: click.Context, parameter: click.Parameter, settings: tuple[str, ...]
+) -> dict[str, Path]:
+    paths = {}
+    for setting in settings:
+        # A URI is likelier than a file name to hold an equals sign.
+        uri, _, name = setting.rpartition("=")
+        if not uri or not name:
+            raise click.BadParameter(f"write URI=FILE, not {setting!r}")
+        paths[uri] = Path(name)
+    return paths
+
+
+def _read_document(path: Path) -> Any:
+    source = Source.read(path)
+    try:
+        return json.loads(source.text)
+    except json.JSONDecodeError as error:
+        raise source.error(f"this is not JSON: {error.msg}", error.pos) from None
+    except (RecursionError, ValueError):
+        raise source.error("this JSON is nested too deeply, or holds too long a number", 0) from None
+
+
+_OPTIONS = (
+    click.option(
+        "--syntax", type=click.Choice(list(OPTIONS_BY_SYNTAX)), help="Overrides the grammar's suffix."
+    ),
+    click.option("--start", metavar="RULE", help="GBNF, Lark: the rule to start from."),
+    click.option(
+        "--lexer",
+        type=click.Choice(["dynamic", "dynamic_complete"]),
+        help="Lark: the lexer whose language to keep to.",
+    ),
+    click.option(
+        "--max-ignored",
+        type=click.IntRange(min=0),
+        metavar="N",
+        help="Lark: bound each run of ignored whitespace.",
+    ),
+    click.option(
+        "--lenient",
+        is_flag=True,
+        help="JSON Schema: warn of keywords that cannot be enforced, instead of failing.",
+    ),
+    click.option(
+        "--whitespace",
+        type=click.Choice(["flexible", "compact"]),
+        help="JSON Schema: the whitespace allowed between values.",
+    ),
+    click.option(
+        "--closed-objects", is_flag=True, help="JSON Schema: allow only the properties that are listed."
+    ),
+    click.option(
+        "--document",
+        "documents",
+        metavar="URI=FILE",
+        multiple=True,
+        callback=_document_paths,
+        help="JSON Schema: the file to use for a $ref to URI. Repeatable.",
+    ),
+    click.option(
+        "--limit",
+        "limits",
+        metavar="NAME=N",
+        multiple=True,
+        callback=_limits,
+        help="Change a resource limit. Repeatable.",
+    ),
+)
+
+
+def reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add `--syntax`, `--limit` and a flag for each read option; `command` gets them as `reading`."""
+
+    @functools.wraps(command)
+    def with_reading(
+        *, syntax: str | None, limits: Limits, documents: dict[str, Path], **others: Any
+    ) -> None:
+        others["documents"] = {uri: _read_document(path) for uri, path in documents.items()} or None
+        values = {name: others.pop(name) for name in ReadOptions.__annotations__}
+        given = {name: value for name, value in values.items() if value is not None and value is not False}
+        command(reading=Reading(syntax, limits, cast(ReadOptions, given), (*documents.values(),)), **others)
+
+    decorated: Callable[..., None] = with_reading
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated
