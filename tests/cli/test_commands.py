@@ -1,0 +1,166 @@
+"""The frame of the command, and `match`, `compile` and `inspect`."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+import grammarc
+from grammarc.cli import main
+
+COMPILE = ("compile", "g.gbnf", "--vocab", "tokenizer.json")
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("GRAMMARC_TRACEBACK", raising=False)
+    Path("g.gbnf").write_text('root ::= word ("\\n" word)?\nword ::= "yes" | "日"\n', encoding="utf-8")
+    tokenizer = {
+        "model": {"type": "BPE", "vocab": {"y": 0, "e": 1, "s": 2, "yes": 3}, "merges": []},
+        "decoder": {"type": "ByteLevel"},
+        "pre_tokenizer": {"type": "ByteLevel"},
+        "added_tokens": [{"id": 4, "content": "<|endoftext|>", "special": True}],
+    }
+    Path("tokenizer.json").write_text(json.dumps(tokenizer))
+
+
+def run(*arguments, stdin=b""):
+    return CliRunner().invoke(main, arguments, input=stdin, catch_exceptions=False)
+
+
+def assert_refused(result, words):
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert words in result.stderr
+    assert "internal error" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("data", "flags", "status", "words"),
+    [
+        (b"yes", [], 0, ""),
+        (b"yes\nyep", [], 1, '<stdin>:2:3: unexpected "p"; expected "s" (inside word, root)\n  yep\n    ^'),
+        (b"", [], 1, "1:1: the text ends too soon"),
+        (b"yes\n", [], 1, "only the final newline is at fault"),
+        (b"yes\r\n", ["--strip-newline"], 0, ""),
+        (b"yes\r\nyes", [], 1, "LF line ends"),
+        ("日".encode("utf-8-sig"), [], 0, "byte-order mark"),
+        ("日".encode("utf-16"), [], 0, "byte-order mark"),
+        (b"yes\n\xe9", [], 2, "2:1: byte 0xe9 is not valid UTF-8"),
+        (b"yes\nyes", ["--start", "word"], 1, "the end of the text"),
+    ],
+)
+def test_match(data, flags, status, words):
+    result = run("match", "g.gbnf", *flags, stdin=data)
+    assert result.exit_code == status
+    assert words in result.stderr if words else not result.stderr
+    Path("text").write_bytes(data)
+    assert run("match", "g.gbnf", "text", *flags).stderr == result.stderr.replace("<stdin>", "text")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        (["none.gbnf"], "none.gbnf: cannot read"),
+        (["g.gbnf", "none.txt"], "none.txt: No such file"),
+        (["g.txt"], "--syntax"),
+        (["g.grc"], "not a compiled file"),
+        (["g.gbnf", "--lenient"], "json-schema"),
+        (["g.gbnf", "--limit", "states=1"], "max_states"),
+        (["g.gbnf", "--limit", "max_states=many"], "whole number"),
+        (["g.gbnf", "--limit", "max_states=-1"], "at least 0"),
+        (["g.gbnf", "--document", "x"], "URI=FILE"),
+        (["g.gbnf", "--document", "x=g.gbnf"], "g.gbnf:1:1: this is not JSON"),
+    ],
+)
+def test_bad_arguments(arguments, words):
+    assert_refused(run("match", *arguments), words)
+
+
+def test_documents_reach_the_schema_reader():
+    Path("a.json").write_text('{"$ref": "urn:b"}')
+    Path("b.json").write_text('{"type": "boolean"}')
+    arguments = ("match", "a.json", "--document", "urn:b=b.json")
+    assert [run(*arguments, stdin=text).exit_code for text in (b"true", b"1")] == [0, 1]
+
+
+def test_warnings_have_a_place():
+    Path("g.gbnf").write_text('root ::= "a"\nroot ::= ""')
+    assert run("match", "g.gbnf").stderr.startswith("g.gbnf:2:1: warning: the rule root is defined twice")
+
+
+@pytest.mark.parametrize(
+    ("error", "status", "words"),
+    [(MemoryError, 2, "out of memory"), (KeyboardInterrupt, 130, "interrupted"), (KeyError, 2, "internal")],
+)
+def test_no_failure_is_a_traceback(monkeypatch, error, status, words):
+    def fail(*_):
+        raise error
+
+    monkeypatch.setattr("grammarc.cli.match.find_mismatch", fail)
+    result = run("match", "g.gbnf")
+    assert result.exit_code == status
+    assert words in result.stderr
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["match", "g.gbnf"]])
+def test_light_commands_import_no_numba(arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "grammarc", *arguments]
+    imports = subprocess.run(command, input=b"yes", capture_output=True, check=True).stderr
+    assert b"click" in imports
+    assert b"numba" not in imports
+
+
+def test_an_ascii_locale_and_a_closed_pipe():
+    command = [sys.executable, "-m", "grammarc", "match", "g.gbnf"]
+    reader, writer = os.pipe()
+    os.close(reader)
+    environment = {**os.environ, "PYTHONIOENCODING": "latin-1", "LC_ALL": "C"}
+    result = subprocess.run(command, input=b"x", stdout=writer, stderr=subprocess.PIPE, env=environment)
+    os.close(writer)
+    assert result.returncode == 141
+    assert result.stderr == b'<stdin>:1:1: unexpected "x"; expected "yes" or "\\u65e5"\n  x\n  ^\n'
+
+
+def test_compile_and_inspect():
+    assert run(*COMPILE, "--end-token", "0", "--end-token", "<|endoftext|>").exit_code == 0
+    compiled = grammarc.load("g.grc")
+    assert compiled.vocabulary.end_tokens == (0, 4)
+    assert compiled.matcher().advance(3)
+    assert json.loads(run("inspect", "g.grc", "--json").stdout) == compiled.describe()
+    assert "g.gbnf" in run("inspect", "g.grc").stdout
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('root ::= nmae\nname ::= "y"', "g.gbnf:1:10: the rule nmae is not defined; did you mean name?"),
+        ('root ::= "y" root', "empty language"),
+        ("root ::= <missing>", "<missing>"),
+    ],
+)
+def test_a_failed_compile_leaves_the_output(text, words):
+    Path("g.grc").write_bytes(b"earlier")
+    Path("g.gbnf").write_text(text)
+    assert_refused(run(*COMPILE), words)
+    assert Path("g.grc").read_bytes() == b"earlier"
+
+
+@pytest.mark.parametrize("output", ["g.gbnf", "tokenizer.json", "link"])
+def test_compile_never_overwrites_an_input(output):
+    Path("link").symlink_to("g.gbnf")
+    before = Path(output).read_bytes()
+    assert_refused(run(*COMPILE, "-o", output), "one of the inputs")
+    assert Path(output).read_bytes() == before
+
+
+def test_inspect_refuses_damaged_files():
+    assert run(*COMPILE).exit_code == 0
+    data = Path("g.grc").read_bytes()
+    for damaged in (b"", data[: len(data) // 2], data[:-1] + bytes([data[-1] ^ 1]), b"root ::= x"):
+        Path("bad.grc").write_bytes(damaged)
+        assert_refused(run("inspect", "bad.grc"), "bad.grc")
