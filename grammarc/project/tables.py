@@ -1,0 +1,89 @@
+"""Reading TOML that people write, with errors that name the key and its line."""
+
+from __future__ import annotations
+
+import difflib
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import UnionType
+from typing import Any, TypeAlias, get_args
+
+from grammarc.source import Source
+from grammarc_runtime.errors import ArgumentError, Location
+
+Kind: TypeAlias = type | UnionType
+_KIND_NAMES = {str: "a string", int: "a whole number", bool: "true or false", list: "a list", dict: "a table"}
+
+
+@dataclass(frozen=True)
+class Table:
+    """`name` is dotted, and empty for the whole file. `offset` is about where the table starts in the text."""
+
+    source: Source
+    name: str
+    values: dict[str, Any]
+    offset: int = 0
+
+    @classmethod
+    def read(cls, path: Path) -> Table:
+        source = Source.read(path)
+        try:
+            return cls(source, "", tomllib.loads(source.text))
+        except RecursionError:
+            raise ArgumentError(f"{path}: this TOML is nested too deeply") from None
+        except ValueError as error:
+            problem, location = str(error), source.locate(len(source.text))
+            if place := re.search(r" \(at line (\d+), column (\d+)\)$", problem):
+                line, problem = int(place[1]), problem[: place.start()]
+                location = Location(source.name, line, int(place[2]), source.text.split("\n")[line - 1])
+            raise ArgumentError(location.describe(f"this is not valid TOML: {problem}")) from None
+
+    def checked(self, kinds: Mapping[str, Kind]) -> dict[str, Any]:
+        """The values by the keys of `kinds`, whose underscores may be written as hyphens."""
+        values = {}
+        for written, value in self.values.items():
+            key = written.replace("-", "_")
+            if key not in kinds:
+                known = [name.replace("_", "-") for name in kinds]
+                nearest = difflib.get_close_matches(written.lower(), known, n=1, cutoff=0.5)
+                advice = f"did you mean {nearest[0]}?" if nearest else f"the keys are {', '.join(known)}"
+                inside = f" in {self.name}" if self.name else ""
+                raise self.error(f"unknown key {written!r}{inside}; {advice}", written)
+            if key in values:
+                raise self.error(f"{written} is given twice, in two spellings; remove one", written)
+            allowed = get_args(kinds[key]) or (kinds[key],)
+            if type(value) not in allowed:
+                wanted = " or ".join(_KIND_NAMES[kind] for kind in allowed)
+                raise self.error(f"{written} must be {wanted}, not {value!r:.60}", written)
+            values[key] = value
+        return values
+
+    def strings(self, key: str) -> list[str]:
+        """A list of strings, for which one string may stand."""
+        value = self.values.get(key, [])
+        items = value if isinstance(value, list) else [value]
+        for item in items:
+            if not isinstance(item, str):
+                raise self.error(f"{key} must hold only strings, not {item!r:.60}", key)
+        return items
+
+    def inner(self, key: str, values: dict[str, Any] | None = None) -> Table:
+        """The table under `key`, or one of those in the list under it."""
+        values = self.values.get(key, {}) if values is None else values
+        return Table(self.source, f"{self.name}.{key}".lstrip("."), values, self._find(key))
+
+    def error(self, message: str, word: str = "") -> ArgumentError:
+        return ArgumentError(self.locate(word).describe(message))
+
+    def locate(self, word: str) -> Location:
+        return self.source.locate(self._find(word))
+
+    def _find(self, word: str) -> int:
+        """tomllib keeps no positions, so this is the word's first mention outside a comment."""
+        mentions = re.compile(rf"(?<![\w-])({re.escape(word)})(?![\w-])|#.*").finditer(
+            self.source.text, self.offset
+        )
+        return next((mention.start() for mention in mentions if mention[1]), self.offset)
