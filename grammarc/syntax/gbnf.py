@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-import lark
 from lark.visitors import Transformer_NonRecursive
 
+import lark
 from grammarc.expressions import (
     ANY_CHARACTER,
     MAX_DEPTH,
@@ -63,6 +63,7 @@ BREAK: /[\r\n]/
 """
 
 _BAR_ON_A_LATER_LINE = re.compile(r"(?:[ \t]*+(?:#.*+)?\n)++[ \t]*+\|")
+_RULE_HEAD = re.compile(r"\n[ \t]*+[\w-]++[ \t]*+::=")
 _UNCLOSED = {
     '"': 'this string is never closed; end it with ", and write \\" for a quote inside it',
     "[": "this character class is never closed; end it with ], and write \\] for a bracket inside it",
@@ -195,7 +196,7 @@ class _Parser:
         """A string may span lines, so a missing quote shows only further down: trace it back."""
         line = self._source.locate(offset).line
         for lexeme in reversed(self._spanning_lines):
-            if lexeme.end_line == line:
+            if lexeme.end_line == line and (_RULE_HEAD.search(lexeme) or message in _UNCLOSED.values()):
                 message, offset, line = _UNCLOSED[lexeme[0]], _offset(lexeme), lexeme.line
         return self._source.error(message, offset)
 
@@ -255,7 +256,12 @@ class _Builder(Transformer_NonRecursive[lark.Token, object]):
         return _Nested(self._terminals.literal(parts[0], _offset(parts[0])))
 
     def characters(self, parts: list[lark.Token]) -> _Nested:
-        return _Nested(self._terminals.characters(parts[0], _offset(parts[0])))
+        offset = _offset(parts[0])
+        # The next rule's ] can close it, so a missing bracket need not be a syntax error.
+        if _RULE_HEAD.search(parts[0]):
+            message = "this character class runs on into the next rule; is its ] missing?"
+            self.warnings.append(GrammarWarning(message, self._source.locate(offset)))
+        return _Nested(self._terminals.characters(parts[0], offset))
 
     def token(self, parts: list[lark.Token]) -> _Nested:
         return _Nested(self._terminals.token(parts[0], _offset(parts[0])))

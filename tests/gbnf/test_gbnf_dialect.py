@@ -59,6 +59,8 @@ def test_parts_know_where_they_were_written():
         ('root ::= !"a"', 1, 10, "[^abc]"),
         ('root ::= "a', 1, 10, "string is never closed"),
         ('root ::= "a\nb ::= "x"\nc ::= "y"', 1, 10, "string is never closed"),
+        ('root ::= ("a" | "b\n | "c")', 1, 17, "string is never closed"),
+        ('root ::= "a\nb";', 2, 3, "semicolon"),
         ("root ::= [a-z", 1, 10, "class is never closed"),
         ('root ::= ("a"\nb ::= "x"', 1, 10, "( is never closed"),
         ('root ::= "a")', 1, 13, "closes nothing"),
@@ -100,6 +102,7 @@ def test_errors_say_where_and_what_to_write(text, line, column, words):
     [
         ('root ::= "a"\nroot ::= ""', 2, "defined twice"),
         ('root ::= # choices\n  | "a"\n  | "b"', 2, "also matches the empty text"),
+        ("root ::= [a-z\nx ::= [0-9]*", 1, "runs on into the next rule"),
         ("root ::= [^]", 1, "matches the empty text"),
     ],
 )
