@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from itertools import combinations
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 from grammarc.syntax.json_schema.formulas import (
     FALSE,
@@ -33,12 +33,11 @@ from grammarc.syntax.json_schema.formulas import (
 from grammarc.syntax.json_schema.shapes import (
     EVERY_KIND,
     ArrayShape,
-    BooleanShape,
     Clause,
-    NumberShape,
     ObjectShape,
     Shape,
     StringShape,
+    listed_values,
 )
 from grammarc_runtime.errors import LimitError
 from grammarc_runtime.limits import Limits, limit_error
@@ -181,7 +180,7 @@ class Algebra:
         unlisted: list[int] = []
         by_value: dict[object, list[int]] = defaultdict(list)
         for index, part in enumerate(parts):
-            listed = [_values(case) for case in self._possible(shape, part)]
+            listed = [listed_values(case) for case in self._possible(shape, part)]
             if None in listed:
                 unlisted.append(index)
             else:
@@ -189,7 +188,9 @@ class Algebra:
                     by_value[value].append(index)
         for index, part in enumerate(parts):
             for case in self._restrict(shape, part, True):
-                sharing = (rival for value in _values(case) or by_value for rival in by_value.get(value, ()))
+                sharing = (
+                    rival for value in listed_values(case) or by_value for rival in by_value.get(value, ())
+                )
                 rivals = sorted({*unlisted, *sharing} - {index})
                 yield from self._every(case, (parts[rival] for rival in rivals), False)
 
@@ -205,14 +206,13 @@ class Algebra:
         for case in cases:
             if case == whole:
                 return [whole]
-            if isinstance(case, StringShape | NumberShape | BooleanShape) and case.values is not None:
-                values.setdefault(replace(case, values=frozenset()), set()).update(case.values)
+            if listed := listed_values(case):
+                values.setdefault(_with_values(case, ()), set()).update(listed)
             elif case not in kept and not self._generous._is_void(case, 1):
                 kept[case] = None
                 if len(kept) > self._limits.max_schema_cases:
                     raise self._too_many()
-        joined = (replace(case, values=frozenset(found)) for case, found in values.items())  # type: ignore
-        return [*joined, *kept]
+        return [*(_with_values(case, found) for case, found in values.items()), *kept]
 
     def _too_many(self) -> LimitError:
         error = limit_error(self._limits, "max_schema_cases", "this schema")
@@ -268,5 +268,5 @@ class Algebra:
         )
 
 
-def _values(shape: Shape) -> frozenset[object] | None:
-    return shape.values if isinstance(shape, StringShape | NumberShape | BooleanShape) else None
+def _with_values(shape: Any, values: Iterable[object]) -> Shape:
+    return cast(Shape, replace(shape, values=frozenset(values)))

@@ -45,6 +45,9 @@ _VARIABLE = r"[A-Za-z0-9_]+(?:\.[A-Za-z0-9_]+)*(?::[1-9][0-9]{0,2}|\*)?"
 _TEMPLATE = (
     rf"(?:[!#$&(-;=?-\[\]_a-z~{_INTERNATIONAL}]|{_PERCENT}|\{{[+#./;?&]?{_VARIABLE}(?:,{_VARIABLE})*\}})*"
 )
+_ESCAPE = r"\\[dDwWsSnrt$()*+./?\[\\\]^{|}]"
+_CLASS = rf"\[\^?(?:[^\[\\\]^&|~-]|{_ESCAPE}|\\-|a-[a-z]|A-[A-Z]|0-[0-9]|[1-9]-9)+-?\]"
+_COUNT = r"(?:[*+?]|\{(?:[0-9]{1,3},?|[01],[1-9][0-9]{0,2}|[2-9],[1-9][0-9]{1,2})\})\??"
 _ANYTHING = "(?s:.*)"
 
 
@@ -63,6 +66,12 @@ def _uri(letters: str = "", *, relative: bool = False) -> str:
     return f"(?:(?:{_SCHEME})?(?:{authority}|/(?:{path})?)|{rootless})?{ending}"
 
 
+def _regex(depth: int) -> str:
+    """Everyday regexes that ECMA-262 and Python both take. The whole syntax is not regular."""
+    group = rf"|\((?:\?:)?{_regex(depth - 1)}\)" if depth else ""
+    return rf"(?:[$^|]|(?:[^$()*+?\[\\\]^{{|}}]|{_ESCAPE}|{_CLASS}{group})(?:{_COUNT})?)*"
+
+
 _NARROW_AND_WIDE = {
     "date": (_DATE, r"\d{4}-\d\d-\d\d\n?"),
     "time": (_TIME, r"\d\d:\d\d:\d\d(?s:.*)"),
@@ -79,19 +88,16 @@ _NARROW_AND_WIDE = {
     "uri-reference": (_uri(relative=True), _ANYTHING),
     "iri-reference": (_uri(_INTERNATIONAL, relative=True), _ANYTHING),
     "uri-template": (_TEMPLATE, _ANYTHING),
+    "regex": (_regex(2), _ANYTHING),
     "json-pointer": (_POINTER, _POINTER),
     "relative-json-pointer": (f"(?:0|[1-9][0-9]?)(?:#|{_POINTER})", r"\d(?s:.*)"),
 }
 _LENGTHS = {"hostname": Span(0, 253)}
-_IRREGULAR = {
-    "regex": "regular expressions are not themselves a regular language",
-    "idn-hostname": "it depends on Punycode; use the format hostname",
-}
 
 
 def format_formula(node: Node, name: str) -> Formula:
-    if name in _IRREGULAR:
-        return Unenforced(StringShape, Gap(node, "format", _IRREGULAR[name]))
+    if name == "idn-hostname":
+        return Unenforced(StringShape, Gap(node, "format", "it depends on Punycode; use the format hostname"))
     if name not in _NARROW_AND_WIDE:
         return TRUE
     narrow, wide = _NARROW_AND_WIDE[name]

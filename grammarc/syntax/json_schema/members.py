@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from grammarc.syntax.json_schema.algebra import Algebra
 from grammarc.syntax.json_schema.formulas import FALSE, TRUE, Formula, Gap, all_of, any_of
@@ -32,7 +32,7 @@ class Layout:
 
 def lay_out(shape: ObjectShape, algebra: Algebra, limits: Limits, closed_objects: bool) -> Layout:
     """Keys that can have no value are left out."""
-    declared = {name: None for listing in shape.listings if listing.sets_order for name in listing.values}
+    declared = _declared_order(shape)
     closed = closed_objects and any(listing.sets_order for listing in shape.listings)
     needed = [
         *shape.required,
@@ -50,9 +50,11 @@ def lay_out(shape: ObjectShape, algebra: Algebra, limits: Limits, closed_objects
     regions = []
     for cases, holding in _split_keys(shape, frozenset(names), algebra, limits, closed):
         gaps += (gap for case in cases for gap in case.gaps)
-        names.update((name, None) for case in cases for name in sorted(case.values or ()))
+        found = frozenset(name for case in cases for name in case.values or ())
+        names.update(dict.fromkeys(sorted(found)))
+        keys = tuple(replace(case, excluded=case.excluded | found) for case in cases if case.values is None)
         values = [rule.value for rule in shape.rules if rule.keys in holding]
-        if (keys := tuple(case for case in cases if case.values is None)) and (values or not closed):
+        if keys and (values or not closed):
             demands = (
                 [members.value for members in clause.keyed if members.keys in holding]
                 for clause in shape.clauses
@@ -72,6 +74,12 @@ def lay_out(shape: ObjectShape, algebra: Algebra, limits: Limits, closed_objects
         [region for region in regions if algebra.cases(region.value)],
         gaps,
     )
+
+
+def _declared_order(shape: ObjectShape) -> dict[str, None]:
+    """Keys in order of appearance. A `properties` that only refines some keys of another has no say."""
+    lists = [listing.values.keys() for listing in shape.listings if listing.sets_order]
+    return {name: None for names in lists if not any(names < other for other in lists) for name in names}
 
 
 def _demands(shape: ObjectShape, name: str, algebra: Algebra, gaps: list[Gap]) -> dict[int, Formula]:

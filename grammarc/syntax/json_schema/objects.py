@@ -7,15 +7,14 @@ So a region counts once towards a minimum size, and only its last member can mee
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from itertools import combinations
 from typing import TYPE_CHECKING, NamedTuple
 
 from grammarc.expressions import EMPTY, NOTHING, Expression, Text, choice, sequence
-from grammarc.syntax.json_schema.formulas import all_of, negate
-from grammarc.syntax.json_schema.members import Slot, lay_out
-from grammarc.syntax.json_schema.shapes import ObjectShape, Span
+from grammarc.syntax.json_schema.formulas import Formula, all_of, negate
+from grammarc.syntax.json_schema.members import Layout, Slot
+from grammarc.syntax.json_schema.shapes import ObjectShape, Span, listed_values
 from grammarc.syntax.json_schema.spelling import repeated
 
 if TYPE_CHECKING:
@@ -48,23 +47,47 @@ class _Way(NamedTuple):
     chosen: frozenset[int]
 
 
+class _Notation(NamedTuple):
+    member: Callable[[Slot, Formula], Expression]
+    separator: Expression
+    # What ends an object that has no members, and one that has some.
+    empty_ending: Expression = EMPTY
+    ending: Expression = EMPTY
+
+
 def object_text(shape: ObjectShape, writer: Writer) -> Expression:
-    return _ObjectGraph(shape, writer).text()
+    spelling = writer.spelling
+
+    def member(slot: Slot, formula: Formula) -> Expression:
+        if (value := writer.value(formula)) is NOTHING:
+            return NOTHING
+        if isinstance(slot.keys, str):
+            return sequence(spelling.literal(slot.keys), spelling.colon, value)
+        return sequence(choice(*map(writer.shape, slot.keys)), spelling.colon, value)
+
+    notation = _Notation(member, spelling.comma, Text("}"), sequence(spelling.space, Text("}")))
+    members = _ObjectGraph(shape, writer.layout(shape), notation, writer).text()
+    return sequence(Text("{"), spelling.space, members)
+
+
+def listed_members(
+    shape: ObjectShape, writer: Writer, member: Callable[[str, Formula], Expression], separator: Expression
+) -> Expression:
+    """The members of the objects that have only listed keys, in the caller's notation."""
+    notation = _Notation(lambda slot, formula: member(str(slot.keys), formula), separator)
+    return _ObjectGraph(shape, replace(writer.layout(shape), regions=[]), notation, writer).text()
 
 
 class _ObjectGraph:
-    def __init__(self, shape: ObjectShape, writer: Writer) -> None:
+    def __init__(self, shape: ObjectShape, layout: Layout, notation: _Notation, writer: Writer) -> None:
         self._shape = shape
+        self._notation = notation
         self._writer = writer
-        style = writer.spelling.style
-        layout = lay_out(shape, writer.algebra, writer.limits, style.closed_objects)
-        for gap in layout.gaps:
-            writer.report(gap)
         self._slots = layout.declared | layout.mentioned
         self._regions = layout.regions
         self._required = frozenset(shape.required)
         self._floating = list(layout.mentioned) if len(layout.mentioned) <= _MAX_FLOATING else []
-        if len(self._slots) <= style.any_order_up_to:
+        if len(self._slots) <= writer.spelling.style.any_order_up_to:
             self._floating = list(self._slots)
         self._ordered = [name for name in self._slots if name not in self._floating]
         self._ways: dict[tuple[str | int, frozenset[int]], list[_Way]] = {}
@@ -109,25 +132,24 @@ class _ObjectGraph:
                 self._writer.note(replace(gap, reason=f"{gap.reason}, so they count as one"))
         room = None if most is None else most - len(self._required)
         start = _State(_OPEN, unmet=frozenset(self._unmet), lacking=lacking, room=room)
-        graph = self._writer.graph(
+        return self._writer.graph(
             start,
             self._successors,
             lambda state: state.place == _CLOSED,
             "an object",
             allowance=len(self._slots),
         )
-        return sequence(Text("{"), self._writer.spelling.space, graph)
 
     def _successors(self, state: _State) -> Iterator[tuple[Expression, _State]]:
-        spelling = self._writer.spelling
+        notation = self._notation
         if state.place == _BEFORE_KEY:
             yield from self._members(state)
         elif state.place != _CLOSED:
             is_first = state.place == _OPEN
             if self._may_close(state):
-                yield sequence(EMPTY if is_first else spelling.space, Text("}")), _State(_CLOSED)
+                yield notation.empty_ending if is_first else notation.ending, _State(_CLOSED)
             if state.position < len(self._ordered) or self._regions or len(state.seen) < len(self._floating):
-                yield EMPTY if is_first else spelling.comma, state._replace(place=_BEFORE_KEY)
+                yield EMPTY if is_first else notation.separator, state._replace(place=_BEFORE_KEY)
 
     def _may_close(self, state: _State) -> bool:
         if state.position <= self._last_required or state.lacking:
@@ -177,7 +199,7 @@ class _ObjectGraph:
             member = choice(
                 *(self._ways_of(*entry, state.unmet)[0].text for entry in enumerate(self._regions))
             )
-            more = repeated(sequence(self._writer.spelling.comma, member), Span(0, state.room - 1))
+            more = repeated(sequence(self._notation.separator, member), Span(0, state.room - 1))
             yield sequence(member, more), _State(_AFTER_VALUE, state.position, room=0)
             return
         for index, region in enumerate(self._regions):
@@ -202,24 +224,27 @@ class _ObjectGraph:
 
     def _find_ways(self, slot: Slot, clauses: list[int]) -> Iterator[_Way]:
         writer, algebra = self._writer, self._writer.algebra
-        if isinstance(slot.keys, str):
-            key: Expression = writer.spelling.literal(slot.keys)
-        else:
-            key = choice(*map(writer.shape, slot.keys))
-        implied = {c for c in clauses if algebra.is_empty(all_of(slot.value, negate(slot.demands[c])))}
-        open_clauses = [
-            c
-            for c in clauses
-            if c not in implied and not algebra.is_empty(all_of(slot.value, slot.demands[c]))
-        ]
-        writer.afford(2 ** len(open_clauses), "a property that many alternatives constrain")
-        for count in range(len(open_clauses) + 1):
-            for chosen in combinations(open_clauses, count):
-                value = writer.value(all_of(slot.value, *(slot.demands[clause] for clause in chosen)))
-                if value is not NOTHING:
-                    yield _Way(
-                        sequence(key, writer.spelling.colon, value), frozenset(implied), frozenset(chosen)
-                    )
+        implied = frozenset(
+            c for c in clauses if algebra.is_empty(all_of(slot.value, negate(slot.demands[c])))
+        )
+        # Each cell holds the values that meet exactly its clauses.
+        cells: list[tuple[Formula, tuple[int, ...]]] = [(slot.value, ())]
+        for clause in clauses:
+            demand = slot.demands[clause]
+            if clause not in implied and not algebra.is_empty(all_of(slot.value, demand)):
+                cells = [
+                    (part, chosen + more)
+                    for cell, chosen in cells
+                    for condition, more in ((negate(demand), ()), (demand, (clause,)))
+                    if not algebra.is_empty(part := all_of(cell, condition))
+                ]
+                writer.afford(len(cells), "a property that many alternatives constrain")
+        is_listed = all(listed_values(case) for case in algebra.cases(slot.value))
+        for cell, chosen in cells:
+            # Meeting further clauses is harmless, and ruling it out would add keys to inner objects.
+            formula = cell if is_listed else all_of(slot.value, *(slot.demands[clause] for clause in chosen))
+            if (text := self._notation.member(slot, formula)) is not NOTHING:
+                yield _Way(text, implied, frozenset(chosen))
 
 
 def _counted(state: _State, is_new: bool) -> _State:

@@ -309,6 +309,10 @@ EVERY_KIND: tuple[Shape, ...] = (
 )
 
 
+def listed_values(shape: Shape) -> frozenset[object] | None:
+    return shape.values if isinstance(shape, StringShape | NumberShape | BooleanShape) else None
+
+
 def as_written(value: Number) -> Fraction:
     """The decimal that a number was written as: 0.1 is one tenth, which no float is."""
     return Fraction(value if isinstance(value, int) else repr(value))

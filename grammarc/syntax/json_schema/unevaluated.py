@@ -1,7 +1,7 @@
 """Rewrites `unevaluatedProperties` and `unevaluatedItems` without annotations.
 
-Each subschema that applies to the same value evaluates some members, under a condition such as "this branch of
-the anyOf holds". More evaluated members can only help. So the keyword holds exactly when, for some set of
+Each subschema that applies to the same value evaluates some members, under a condition such as "this branch
+of the anyOf holds". More evaluated members can only help. So the keyword holds exactly when, for some set of
 conditions that all hold, it holds for the members that their subschemas leave over.
 """
 

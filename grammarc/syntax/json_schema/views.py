@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,11 +14,11 @@ from grammarc.source import Source
 from grammarc.syntax.json_schema.documents import Library
 from grammarc.syntax.json_schema.formulas import Formula, Kinds, all_of, any_of
 from grammarc.syntax.json_schema.keywords import KIND_BY_TYPE, KeywordReader
-from grammarc.syntax.json_schema.members import lay_out
+from grammarc.syntax.json_schema.objects import listed_members
 from grammarc.syntax.json_schema.shapes import NumberShape, ObjectShape, Shape, StringShape
 from grammarc.syntax.json_schema.spelling import RuleTable, Style
 from grammarc.syntax.json_schema.strings import raw_strings
-from grammarc.syntax.json_schema.writer import Writer
+from grammarc.syntax.json_schema.writer import StringWriter, Writer
 from grammarc_runtime.errors import GrammarError, GrammarWarning, Location
 from grammarc_runtime.limits import Limits
 
@@ -26,8 +26,16 @@ from grammarc_runtime.limits import Limits
 class JsonRules:
     """`rules` holds all that the expressions handed out so far refer to, under names that start `prefix`."""
 
-    def __init__(self, style: Style, *, limits: Limits, lenient: bool = False, prefix: str = "json:") -> None:
-        self._writer = Writer(RuleTable(prefix), style, limits, lenient)
+    def __init__(
+        self,
+        style: Style,
+        *,
+        limits: Limits,
+        lenient: bool = False,
+        prefix: str = "json:",
+        strings: StringWriter | None = None,
+    ) -> None:
+        self._writer = Writer(RuleTable(prefix), style, limits, lenient, strings)
         self._readers: list[KeywordReader] = []
 
     def add(self, source: Source, documents: Mapping[str, Any] | None = None) -> SchemaView:
@@ -80,12 +88,31 @@ class SchemaView:
             self._writer.table.make_bodies()
             return expression
 
-    def raw_text(self) -> Expression:
-        """The valid strings, without quotes or escapes."""
+    def members(self, member: Callable[[str, SchemaView], Expression], separator: Expression) -> Expression:
+        """The valid objects that have only listed keys, as `member(key, value)`s with no braces.
+
+        `member` gives NOTHING for a value that it cannot write.
+        """
+        with _shallow(self._source):
+            return choice(
+                *(
+                    listed_members(
+                        case, self._writer, lambda key, part: member(key, self._view(part)), separator
+                    )
+                    for case in self._cases()
+                    if isinstance(case, ObjectShape)
+                )
+            )
+
+    def strings(self) -> list[StringShape]:
         cases = [case for case in self._cases() if isinstance(case, StringShape)]
         for gap in (gap for case in cases for gap in case.gaps):
             self._writer.report(gap)
-        return choice(*(raw_strings(case, self._writer.limits) for case in cases))
+        return cases
+
+    def raw_text(self) -> Expression:
+        """The valid strings, without quotes or escapes."""
+        return choice(*(raw_strings(case, self._writer.limits) for case in self.strings()))
 
     def types(self) -> frozenset[str]:
         """The names of the types that valid values have, with "integer" where all the numbers are whole."""
@@ -107,10 +134,7 @@ class SchemaView:
             return [view for view in views if view.required <= view.properties.keys()]
 
     def _object(self, shape: ObjectShape) -> ObjectView:
-        writer = self._writer
-        layout = lay_out(shape, writer.algebra, writer.limits, writer.spelling.style.closed_objects)
-        for gap in (*shape.gaps, *layout.gaps):
-            writer.report(gap)
+        layout = self._writer.layout(shape)
         slots = layout.declared | layout.mentioned
         return ObjectView(
             {name: self._view(slot.value) for name, slot in slots.items()},

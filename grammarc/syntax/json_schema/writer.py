@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from grammarc.expressions import NOTHING, Expression, Graph, Text, choice
 from grammarc.syntax.json_schema.algebra import Algebra
 from grammarc.syntax.json_schema.arrays import array_text
 from grammarc.syntax.json_schema.formulas import Formula, Gap
+from grammarc.syntax.json_schema.members import Layout, lay_out
 from grammarc.syntax.json_schema.numbers import number_text
 from grammarc.syntax.json_schema.objects import object_text
 from grammarc.syntax.json_schema.shapes import (
@@ -26,12 +27,17 @@ from grammarc_runtime.errors import GrammarWarning, LimitError
 from grammarc_runtime.limits import Limits, limit_error
 
 State = TypeVar("State", bound=Hashable)
+StringWriter: TypeAlias = Callable[[StringShape], Expression | None]
+"""Gives the text of a shape's strings, with their quotes, or None to leave that to the `Writer`."""
 
 _STATES_PER_CASE = 25
 
 
 class Writer:
-    def __init__(self, table: RuleTable, style: Style, limits: Limits, lenient: bool) -> None:
+    def __init__(
+        self, table: RuleTable, style: Style, limits: Limits, lenient: bool, strings: StringWriter | None
+    ) -> None:
+        self._strings = strings
         self.table = table
         self.spelling = Spelling(table, style)
         self.limits = limits
@@ -54,6 +60,12 @@ class Writer:
     def shape(self, shape: Shape) -> Expression:
         name = type(shape).__name__.removesuffix("Shape").lower()
         return self.table.shared(name, shape, lambda: self._body(shape))
+
+    def layout(self, shape: ObjectShape) -> Layout:
+        layout = lay_out(shape, self.algebra, self.limits, self.spelling.style.closed_objects)
+        for gap in (*shape.gaps, *layout.gaps):
+            self.report(gap)
+        return layout
 
     def report(self, gap: Gap) -> None:
         """Refuse a keyword that cannot be enforced or, when lenient, list it."""
@@ -113,7 +125,8 @@ class Writer:
             case NumberShape():
                 return number_text(shape, self.spelling.style.bare_integers, self.limits)
             case StringShape():
-                return quoted_strings(shape, self.spelling, self.limits)
+                own = self._strings(shape) if self._strings else None
+                return quoted_strings(shape, self.spelling, self.limits) if own is None else own
             case ArrayShape():
                 return array_text(shape, self)
             case ObjectShape():
