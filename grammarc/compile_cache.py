@@ -19,10 +19,10 @@ from typing import TYPE_CHECKING, Unpack
 
 import grammarc_runtime
 from grammarc.grammar import Grammar
-from grammarc.syntax import GrammarInput, ReadOptions, checked_limits, parse, source_of, syntax_of
+from grammarc.syntax import GrammarInput, ReadOptions, parse, source_of, syntax_of
 from grammarc_runtime.errors import ArtifactError
 from grammarc_runtime.files import cache_folder
-from grammarc_runtime.limits import Limits
+from grammarc_runtime.limits import Limits, checked_limits
 from grammarc_runtime.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -45,17 +45,18 @@ def compile_cached(
     """`grammarc.compile`, through the cache."""
     from grammarc.compiler import compile
 
-    setting = _digest(_code_digest(), _vocabulary_digest(vocabulary), repr(checked_limits(limits)))
+    limits = checked_limits(limits)
+    setting = _digest(_code_digest(), _vocabulary_digest(vocabulary), repr(limits))
     given = {name: value for name, value in options.items() if value is not None}
     if isinstance(source, Grammar):
-        if syntax is not None or given:
-            # What these mean for a grammar that is already read is the compiler's to say.
+        if syntax not in (None, source.syntax) or given:
+            # The compiler explains why a grammar that is already read takes no options.
             return compile(source, vocabulary, syntax=syntax, limits=limits, progress=progress, **options)
         grammar, key = source, _key_of_grammar(setting, source)
     else:
         syntax = syntax_of(source, syntax)
         key = _key_of_text(setting, syntax, source_of(source).text, given)
-        if found := _find(key):
+        if found := _find(key, limits):
             return found
         grammar = parse(source, syntax=syntax, limits=limits, **options)
         key = _key_of_text(setting, syntax, grammar.source.text, given)
@@ -63,7 +64,7 @@ def compile_cached(
             # Such a grammar is never stored under its text alone, so it is read every time: to learn what
             # it imports now, and to warn again.
             key = _key_with_imports(key, grammar.imports)
-    if found := _find(key):
+    if found := _find(key, limits):
         return found
     compiled = compile(grammar, vocabulary, limits=limits, progress=progress)
     if key is not None:
@@ -121,13 +122,13 @@ def _path_of(key: str) -> Path:
     return cache_folder("grammars") / f"{key}.grc"
 
 
-def _find(key: str | None) -> CompiledGrammar | None:
+def _find(key: str | None, limits: Limits) -> CompiledGrammar | None:
     if key is None:
         return None
     path = _path_of(key)
     try:
         status = path.stat()
-        compiled = _load(path, status.st_ino, status.st_size)
+        compiled = _load(path, limits, status.st_ino, status.st_size)
     except (OSError, ArtifactError):
         return None
     with suppress(OSError):
@@ -136,10 +137,10 @@ def _find(key: str | None) -> CompiledGrammar | None:
 
 
 @lru_cache(maxsize=4)
-def _load(path: Path, _inode: int, _size: int) -> CompiledGrammar:
+def _load(path: Path, limits: Limits, _inode: int, _size: int) -> CompiledGrammar:
     from grammarc_runtime.compiled import load
 
-    return load(path)
+    return load(path, limits=limits)
 
 
 def _store(key: str, compiled: CompiledGrammar) -> None:

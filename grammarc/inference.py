@@ -8,8 +8,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
-from grammarc_runtime.compiled import CompiledGrammar, load
-
 from grammarc.compile_cache import compile_cached
 from grammarc.grammar import Grammar
 from grammarc.syntax import GrammarInput, ReadOptions, source_of, syntax_of
@@ -22,9 +20,10 @@ from grammarc_runtime.search.results import Result
 from grammarc_runtime.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
+    from grammarc_runtime.compiled import CompiledGrammar
     from grammarc_runtime.llama.model import Model, Prompt
 
-AnyGrammar: TypeAlias = CompiledGrammar | Grammar | GrammarInput
+AnyGrammar: TypeAlias = "CompiledGrammar | Grammar | GrammarInput"
 
 # Enough for a line break and deep indentation.
 DEFAULT_MAX_IGNORED = 20
@@ -89,6 +88,8 @@ def compiled_for(
     grammar: AnyGrammar, vocabulary: Vocabulary, *, progress: bool = False, **options: Unpack[GrammarOptions]
 ) -> CompiledGrammar:
     """Load or compile a grammar for generating with, which bounds a Lark grammar's ignored whitespace."""
+    from grammarc_runtime.compiled import CompiledGrammar, load
+
     if isinstance(grammar, os.PathLike) and Path(grammar).suffix.lower() == ".grc":
         grammar = load(Path(grammar))
     if isinstance(grammar, CompiledGrammar):

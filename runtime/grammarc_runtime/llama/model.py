@@ -24,8 +24,8 @@ if TYPE_CHECKING:
 
 Prompt: TypeAlias = str | Sequence[Mapping[str, Any]] | Sequence[int]
 
-# Searches never use the Llama's own context, so unless asked we keep it to one batch.
-_UNUSED_CONTEXT = 512
+# The length of the Llama's own context caps the size of a batch.
+_ONE_BATCH = 512
 # ggml's GGML_MAX_N_THREADS; and llama.cpp counts tokens and layers in 32 bits.
 _MAX_THREADS, _MAX_COUNT = 512, 2**31 - 1
 
@@ -84,13 +84,15 @@ class Model:
                 llm = library.Llama(
                     str(path),
                     n_gpu_layers=n_gpu_layers,
-                    n_ctx=n_ctx or _UNUSED_CONTEXT,
+                    n_ctx=n_ctx or _ONE_BATCH,
                     n_threads=n_threads,
                     n_threads_batch=n_threads,
                     verbose=False,
                 )
             except Exception as error:  # Llama raises ValueError, RuntimeError and Jinja's errors.
                 raise ModelError(f"cannot load {path}{reason(errors) or f' ({error})'}") from None
+            # Searches make a context of their own, so this one has only shown that `n_ctx` fits in memory.
+            llm._ctx.close()
         model = cls(llm)
         model._owns_llm = True
         model._backend.context_length = n_ctx or library.llama_model_n_ctx_train(llm.model)

@@ -48,7 +48,8 @@ class _BeamSearch:
     def __init__(self, tree: Tree, wanted: int) -> None:
         self._tree, self._wanted = tree, wanted
         self.results: dict[str, Result] = {}
-        self._best_by_text: dict[bytes, float] = {}
+        # The length and log-probability of the beams so far, by the text that the grammar commits them to.
+        self._rivals: dict[bytes, list[tuple[int, float]]] = {}
 
     def record(self, result: Result) -> None:
         if not result.complete and self._tree.settings.finish:
@@ -58,7 +59,7 @@ class _BeamSearch:
             self.results[result.text] = result
 
     def select(self, offers: list[_Offer], room: int) -> list[Hypothesis]:
-        """The next beams. A text that was already reached by likelier tokens gets only a spare place."""
+        """The next beams. One that has a better rival gets only a spare place."""
         if not room:
             return []
         floor = self._score_to_beat()
@@ -72,14 +73,24 @@ class _BeamSearch:
             child = self._tree.extend(parent, token, logprob)
             if result := self._tree.settled(child):
                 self.record(result)
-            elif child.text in self._best_by_text and self._best_by_text[child.text] >= child.logprob:
+            elif not self._enters(child):
                 spare.append(child)
             else:
-                self._best_by_text[child.text] = child.logprob
                 chosen.append(child)
                 if len(chosen) == room:
                     break
         return (chosen + spare)[:room]
+
+    def _enters(self, beam: Hypothesis) -> bool:
+        """Note `beam`, unless another that is bound for the same text has got as far with likelier tokens.
+
+        Otherwise "L", "Lo" and "Lon" would crowd out every word but "London".
+        """
+        rivals = self._rivals.setdefault(beam.text + beam.matcher.forced_bytes(), [])
+        if any(length >= len(beam.text) and logprob >= beam.logprob for length, logprob in rivals):
+            return False
+        rivals.append((len(beam.text), beam.logprob))
+        return True
 
     def _score_to_beat(self) -> float | None:
         scores = [result.score for result in self.results.values() if result.complete]

@@ -17,7 +17,7 @@ Search: TypeAlias = Literal["beam", "sample", "best-first"]
 DEFAULT_MAX_TOKENS = 256
 DEFAULT_MAX_NODES = 1000
 _MAX_LENGTH_PENALTY = 10
-_MAX_SAMPLES = 100_000
+_MAX_WIDTH = 1_000_000
 _OPTIONS_BY_SEARCH: dict[Search, tuple[str, ...]] = {
     "beam": ("beams",),
     "sample": ("temperature", "top_k", "top_p", "min_p", "seed"),
@@ -89,8 +89,8 @@ def checked_settings(options: Mapping[str, Any]) -> Settings:
     n = whole("n", beams, 1)
     if n > beams:
         raise ArgumentError(f"n={n} results need at least as many beams, not {beams}")
-    if search == "sample" and n > _MAX_SAMPLES:
-        raise ArgumentError(f"n must be at most {_MAX_SAMPLES:,} for sampling, not {n:,}")
+    if beams > _MAX_WIDTH:
+        raise ArgumentError(f"beams and n must be at most {_MAX_WIDTH:,}, not {beams:,}")
     greedy = search == "beam" and beams == 1
     return Settings(
         search="sample" if greedy else search,
