@@ -1,0 +1,103 @@
+"""Time a new process from its start to its first mask, against the least that a Numba program can take.
+
+python tests/benchmarks/startup.py GRAMMAR --vocab llama3.gguf [--repeat 9] [--first-run]
+"""
+
+import argparse
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from engines import describe_setting, print_table
+
+import grammarc
+
+NUMBA_ALONE = """
+import numba
+
+@numba.njit(cache=True)
+def successor(number):
+    return number + 1
+
+assert successor(1) == 2
+"""
+FIRST_MASK = """
+import sys
+import numpy
+import grammarc
+
+compiled = {}
+bitmask = numpy.zeros((1, (len(compiled.vocabulary) + 31) // 32), numpy.int32)
+compiled.matcher().fill_bitmask(bitmask, 0)
+assert bitmask.any()
+"""
+LOADING = FIRST_MASK.format("grammarc.load(sys.argv[1])")
+COMPILING = "from pathlib import Path" + FIRST_MASK.format(
+    "grammarc.compile(Path(sys.argv[1]), grammarc.Vocabulary.load(sys.argv[2]))"
+)
+
+
+def run(script, *arguments, **environment):
+    """The seconds that a new process takes, and what it says on standard error."""
+    began = time.perf_counter()
+    process = subprocess.run(
+        [sys.executable, script, *arguments], env=os.environ | environment, capture_output=True, text=True
+    )
+    if process.returncode:
+        raise SystemExit(f"{script.name} failed:\n{process.stderr}")
+    return time.perf_counter() - began, process.stderr
+
+
+def cached_runs(numba_alone, loading, saved, repeats):
+    pairs = [(run(numba_alone)[0], run(loading, saved)[0]) for _ in range(repeats + 1)]
+    # The first pair fills the caches.
+    least, ours = (statistics.median(seconds) for seconds in zip(*pairs[1:], strict=True))
+    header = ["load to first mask, s", "import numba and one cached call, s", "ratio"]
+    print_table("A new process, kernels cached", header, [[ours, least, ours / least]])
+
+
+def first_runs(jobs, folder):
+    rows = []
+    for number, (name, command) in enumerate(jobs.items()):
+        cache = str(folder / f"cache-{number}")
+        row = [name]
+        for _ in range(2):
+            seconds, said = run(*command, GRAMMARC_CACHE=cache)
+            row += [seconds, said.count("compiling kernels")]
+        rows.append(row)
+    header = ["job", "first run, s", "notices of compiling", "second run, s", "notices"]
+    print_table("The first run ever, with an empty cache", header, rows)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("grammar", type=Path)
+    parser.add_argument("--vocab", type=Path, required=True)
+    parser.add_argument("--repeat", type=int, default=9, metavar="N")
+    parser.add_argument("--first-run", action="store_true", help="also time compiling the kernels")
+    arguments = parser.parse_args()
+    if arguments.repeat < 1:
+        parser.error("--repeat must be at least 1")
+    print(describe_setting(arguments.vocab, ["grammarc", "numba"]))
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        numba_alone, loading, compiling = (folder / f"{job}.py" for job in ("alone", "loading", "compiling"))
+        for script, text in ((numba_alone, NUMBA_ALONE), (loading, LOADING), (compiling, COMPILING)):
+            script.write_text(text)
+        saved = folder / "grammar.grc"
+        grammarc.compile(arguments.grammar, grammarc.Vocabulary.load(arguments.vocab)).save(saved)
+        cached_runs(numba_alone, loading, saved, arguments.repeat)
+        if arguments.first_run:
+            jobs = {
+                "load to first mask": (loading, saved),
+                "compile to first mask": (compiling, arguments.grammar, arguments.vocab),
+            }
+            first_runs(jobs, folder)
+
+
+if __name__ == "__main__":
+    main()
