@@ -1,6 +1,7 @@
 """Each keyword at its edges, in each draft. `jsonschema` confirms every verdict that is written here."""
 
 import json
+import random
 
 import pytest
 
@@ -254,3 +255,16 @@ def test_tagged_branches_do_not_multiply(keyword):
     assert large.accepts('{"kind": "k23", "p23": 1}')
     assert not large.accepts('{"kind": "k23", "p23": ""}')
     assert len(large.rules) <= 2 * len(grammar(12).rules)
+
+
+@pytest.mark.parametrize(
+    "extra", [{}, {"required": ["p40"]}, {"minProperties": 1}, {"maxProperties": 2}], ids=str
+)
+def test_long_lists_of_optional_properties(extra):
+    names = [f"p{index}" for index in range(70)]
+    schema = {"properties": dict.fromkeys(names, INTEGER), "dependentRequired": {"p3": ["p20"]}, **extra}
+    grammar, rng = read_quietly(schema), random.Random(0)
+    for _ in range(150):
+        chosen = {*rng.sample(range(70), rng.randrange(3)), *rng.sample([3, 20, 31, 32, 40, 70], 2)}
+        value = {f"p{index}": rng.choice([1, 1, 1, 1, "a"]) for index in sorted(chosen)}
+        assert grammar.accepts(dumps(value)) == is_valid(schema, value), value

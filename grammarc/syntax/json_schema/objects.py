@@ -7,7 +7,7 @@ So a region counts once towards a minimum size, and only its last member can mee
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 
 # Each floating key doubles the states that follow the ordered keys.
 _MAX_FLOATING = 4
+# Any later key may follow an optional one, which is quadratic once determinized. So a run of optional keys
+# is cut into rules of this many, each ending in a call of the next.
+_LONGEST_RUN = 32
 _OPEN, _BEFORE_KEY, _AFTER_VALUE, _CLOSED = range(4)
 
 
@@ -92,6 +95,7 @@ class _ObjectGraph:
         self._ordered = [name for name in self._slots if name not in self._floating]
         self._ways: dict[tuple[str | int, frozenset[int]], list[_Way]] = {}
         self._regions_count_once = True
+        self._cuts = set(_cuts(self._ordered, self._required))
 
         positions = dict.fromkeys(self._floating, len(self._ordered))
         positions.update((name, index) for index, name in enumerate(self._ordered))
@@ -131,10 +135,22 @@ class _ObjectGraph:
             else:
                 self._writer.note(replace(gap, reason=f"{gap.reason}, so they count as one"))
         room = None if most is None else most - len(self._required)
-        start = _State(_OPEN, unmet=frozenset(self._unmet), lacking=lacking, room=room)
+        return self._graph(_State(_OPEN, unmet=frozenset(self._unmet), lacking=lacking, room=room))
+
+    def _graph(self, start: _State) -> Expression:
+        def successors(state: _State) -> Iterable[tuple[Expression, _State]]:
+            if (
+                state.position in self._cuts
+                and state != start
+                and state == _State(_BEFORE_KEY, state.position)
+            ):
+                rest = self._writer.table.shared("members", (self, state), lambda: self._graph(state))
+                return [(rest, _State(_CLOSED))]
+            return self._successors(state)
+
         return self._writer.graph(
             start,
-            self._successors,
+            successors,
             lambda state: state.place == _CLOSED,
             "an object",
             allowance=len(self._slots),
@@ -245,6 +261,15 @@ class _ObjectGraph:
             formula = cell if is_listed else all_of(slot.value, *(slot.demands[clause] for clause in chosen))
             if (text := self._notation.member(slot, formula)) is not NOTHING:
                 yield _Way(text, implied, frozenset(chosen))
+
+
+def _cuts(ordered: list[str], required: frozenset[str]) -> Iterator[int]:
+    run = 0
+    for position, name in enumerate(ordered):
+        if run == _LONGEST_RUN:
+            yield position
+            run = 0
+        run = 0 if name in required else run + 1
 
 
 def _counted(state: _State, is_new: bool) -> _State:

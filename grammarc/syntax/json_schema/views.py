@@ -94,15 +94,13 @@ class SchemaView:
         `member` gives NOTHING for a value that it cannot write.
         """
         with _shallow(self._source):
-            return choice(
-                *(
-                    listed_members(
-                        case, self._writer, lambda key, part: member(key, self._view(part)), separator
-                    )
-                    for case in self._cases()
-                    if isinstance(case, ObjectShape)
-                )
-            )
+            options = [
+                listed_members(case, self._writer, lambda key, part: member(key, self._view(part)), separator)
+                for case in self._cases()
+                if isinstance(case, ObjectShape)
+            ]
+            self._writer.table.make_bodies()
+            return choice(*options)
 
     def strings(self) -> list[StringShape]:
         cases = [case for case in self._cases() if isinstance(case, StringShape)]
