@@ -3,7 +3,6 @@
 import re
 
 import lark
-
 from support.regexes import random_regex
 
 ALPHABET = "ab -"
@@ -48,6 +47,9 @@ def lark_judge(grammar, **options):
             parser.parse(text)
         except lark.UnexpectedInput:
             return False
+        except RuntimeError as error:
+            # Lark found two parses that end in ignored text, and fails to merge them.
+            assert "multiple start symbol items" in str(error)
         return True
 
     return parses

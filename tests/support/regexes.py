@@ -1,6 +1,7 @@
 """Random regexes over a tiny alphabet, so that all short texts can be tried."""
 
 import itertools
+import os
 import re
 
 CHARACTERS = ["a", "a", "b", "b", "-", "[ab]", "[^a]", ".", r"\w", r"\W", "(?i:A)", r"\n"]
@@ -31,3 +32,7 @@ def random_regex(rng, depth=3, *, assertions=True, lazy=True, characters=CHARACT
             return re.compile(part(depth)).pattern
         except re.error:  # A lookbehind of no fixed width.
             continue
+
+
+def seeds(count):
+    return range(count * int(os.environ.get("GRAMMARC_TEST_SCALE", "1")))

@@ -1,6 +1,6 @@
 """All that one lexeme needs to know of those before it.
 
-A *boundary* is a number for a pair: what lookbehinds have seen of the text so far, and the guard, which is the
+A *boundary* is a number for a pair: what lookbehinds have seen of the text so far, and the guard, the
 language that the whole rest of the text must be in. `START` has seen nothing and allows anything.
 """
 
@@ -103,10 +103,9 @@ def _languages(rows: list[Edges], ends: dict[int, set[int]]) -> Scan:
     return tuple((boundary, Dfa.minimal(rows, states)) for boundary, states in sorted(ends.items()))
 
 
-def is_blank_somewhere(texts: Dfa) -> bool:
-    """Whether one of the texts is whitespace alone, which tells spacing from comments."""
-    whitespace = Dfa((((shorthand_ranges(r"\s"), 0),),), frozenset({0}))
-    return not texts.intersect(whitespace).is_empty
+def blank_texts(texts: Dfa) -> Dfa:
+    """Those that are whitespace alone. Having any is what tells spacing from comments."""
+    return texts.intersect(Dfa((((shorthand_ranges(r"\s"), 0),),), frozenset({0})))
 
 
 # Within one ignored lexeme: its texts, the state in them, the boundary they lead to, and the length of the
@@ -115,11 +114,11 @@ _Place: TypeAlias = tuple[Dfa, int, int, int | None]
 
 
 class _IgnoredRuns:
-    """Determinizes the sequences of ignored lexemes, so that a parser is in one state however many there are."""
+    """Determinizes runs of ignored lexemes, so that a parser is in one state however many there are."""
 
     def __init__(self, boundaries: Boundaries, ignored: Ignored) -> None:
         self._boundaries, self._ignored = boundaries, ignored
-        self._is_spacing = cache(is_blank_somewhere)
+        self._is_spacing = cache(lambda texts: not blank_texts(texts).is_empty)
 
     def scan(self, boundary: int, limits: Limits) -> Scan:
         bound = self._ignored.max_whitespace

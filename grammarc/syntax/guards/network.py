@@ -59,7 +59,9 @@ class Network:
                 self.edges[source].append((None, target))
             case Sequence((*items, last)):
                 for item in items:
-                    self._connect(item, source, source := self._state())
+                    middle = self._state()
+                    self._connect(item, source, middle)
+                    source = middle
                 self._connect(last, source, target)
             case Choice(options):
                 for option in options:
@@ -73,13 +75,13 @@ class Network:
                 if minimum == 0:
                     self.edges[source].append((None, target))
             case Repeat(item, minimum, maximum, location):
-                entry, last = self._state(), self._state()
+                entry, end = self._state(), self._state()
                 name, each = f"%count{entry}", f"%item{entry}"
                 self._rules[each] = Rule(item)
                 count = Repeat(Reference(each), minimum, maximum, location)
-                self.routines[name] = Routine(entry, last, Rule(count), count)
+                self.routines[name] = Routine(entry, end, Rule(count), count)
                 self._connect(count.item, entry, entry)
-                self.edges[entry].append((None, last))
+                self.edges[entry].append((None, end))
                 self.edges[source].append((name, target))
 
     def _find_nullable(self) -> set[str]:

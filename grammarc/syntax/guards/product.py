@@ -1,8 +1,8 @@
 """Copies each rule for the boundaries that it can begin and end at.
 
 First the network is walked together with the boundaries. Wherever two boundaries treat all the upcoming
-lexemes alike, one stands for both, which drops most guards at once. Then the copies that lie on a way from the
-start of the text to its end are written out.
+lexemes alike, one stands for both, which drops most guards at once. Then the copies that lie on a way from
+the start of the text to its end are written out.
 """
 
 from __future__ import annotations

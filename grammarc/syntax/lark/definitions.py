@@ -10,7 +10,6 @@ from collections.abc import Mapping
 from typing import Any
 
 import lark
-
 from grammarc.expressions import MAX_COUNT, Expression, Reference, Repeat, choice, optional, sequence
 from grammarc.grammar import Rule
 from grammarc.source import Source
@@ -29,19 +28,18 @@ _MAX_INSTANCE_NAME = 2_000
 class Definitions:
     """Rule bodies hold only references, to `rules` and to `terminals`."""
 
-    def __init__(self, source: Source, start: str) -> None:
+    def __init__(self, source: Source) -> None:
         self.files = files = GrammarFiles(source)
-        self.start = start
         self.rules: dict[str, Rule] = {}
         self.ignored: list[str] = list(files.loaded.ignore)
         self.terminals: dict[str, Terminal] = {}
-        for name, (tree, _) in files.loaded.term_defs:
+        for name, (tree, priority) in files.loaded.term_defs:
             if name.startswith("__IGNORE_"):
                 place = files.ignores[self.ignored.index(name)]
                 self.terminals[name] = Terminal(_written(tree) or "%ignore", place, tree, files, True)
             else:
                 self.terminals[str(name)] = Terminal(
-                    unprefixed(str(name)), files.definition(name), tree, files
+                    unprefixed(str(name)), files.definition(name), tree, files, priority=priority
                 )
         self.templates: dict[str, tuple[tuple[str, ...], Any]] = {}
         self._pending: list[tuple[str, str, Any, Mapping[str, str]]] = []
@@ -56,10 +54,14 @@ class Definitions:
         for name, written_name, tree, arguments in self._pending:
             place = files.definition(written_name)
             self.rules[name] = Rule(self._convert(tree, arguments, place, 0), unprefixed(written_name), place)
+
+    def check_start(self, start: str) -> None:
         if start not in self.rules:
             nearest = difflib.get_close_matches(start, self.rules, n=1) or list(self.rules)[:1]
             advice = f", or name another with the start option (--start {nearest[0]})" if nearest else ""
-            raise source.error(f"there is no rule {start!r} to start from; define it{advice}", 0)
+            raise self.files.sources[0].error(
+                f"there is no rule {start!r} to start from; define it{advice}", 0
+            )
 
     def _convert(self, tree: Any, arguments: Mapping[str, str], place: Location, depth: int) -> Expression:
         if depth > _MAX_TREE_DEPTH:
@@ -93,7 +95,7 @@ class Definitions:
     def _symbol(self, value: Any, arguments: Mapping[str, str], place: Location, depth: int) -> str:
         """The name of the rule, template or terminal that a `value` tree stands for."""
         (inner,) = value.children
-        if not isinstance(inner, lark.Tree):
+        if not hasattr(inner, "children"):
             return arguments.get(inner.name, str(inner.name))
         if inner.data != "template_usage":
             name = "..".join(inner.children)

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import graphlib
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import lark
-from lark import load_grammar as loader
-
 from grammarc.source import Source
 from grammarc_runtime.errors import GrammarError, Location
+from lark import load_grammar as loader
 
+_MAX_TERMINAL_LENGTH = 200_000
 _NAME_IN_MESSAGE = re.compile(r"(?:['`(]|: |\b(?:rule|terminal|for|at|Parameter) )(?=(\w+))")
 
 
@@ -25,6 +27,7 @@ class GrammarFiles:
         self.ignores: list[Location] = []
         self._mentions: dict[str, list[Location]] = {}
         self._definitions: dict[str, list[Location]] = {}
+        self._terminal_parts: dict[str, list[str]] = {}
         self._add(source)
         importers: list[Any] = [self._import]
         builder = loader.GrammarBuilder(import_paths=importers)
@@ -63,11 +66,25 @@ class GrammarFiles:
             ]
             for token, place in names:
                 self._mentions.setdefault(str(token), []).append(place)
+            if statement.data in ("term", "override", "extend") and tokens[0].type == "TERMINAL":
+                self._terminal_parts.setdefault(str(tokens[0]), []).extend(map(str, tokens[1:]))
             if statement.data == "ignore" and is_main:
                 self.ignores.append(places[0] if places else source.locate(0))
             elif statement.data in ("rule", "term", "override") or (statement.data == "import" and is_main):
                 for token, place in _defined(statement, names):
                     self._definitions.setdefault(str(token), []).append(place)
+        self._refuse_huge_terminals()
+
+    def _refuse_huge_terminals(self) -> None:
+        """Terminals that each use the last one twice double at every step, and Lark would write them out."""
+        lengths: dict[str, int] = {}
+        with suppress(graphlib.CycleError):  # Lark reports recursion itself.
+            for name in graphlib.TopologicalSorter(self._terminal_parts).static_order():
+                parts = self._terminal_parts.get(name)
+                lengths[name] = sum(lengths[part] for part in parts) if parts else len(name)
+                if parts and lengths[name] > _MAX_TERMINAL_LENGTH:
+                    problem = f"the terminal {name} expands to over {_MAX_TERMINAL_LENGTH:,} characters"
+                    raise GrammarError(f"{problem}; make it a rule", self.definition(name))
 
     def _import(self, folder: Any, name: str) -> tuple[Any, str]:
         """`folder` is None for `%import lib.X`, and that of the importing file for `%import .lib.X`."""
@@ -141,6 +158,17 @@ def _tokens(tree: Any) -> Iterator[lark.Token]:
             pending.extend(reversed(item.children))
 
 
+def _open_bracket(error: Any) -> lark.Token | None:
+    opened = []
+    for value in error.state.value_stack:
+        kind = getattr(value, "type", None)
+        if kind in ("_LPAR", "_LBRA"):
+            opened.append(value)
+        elif kind in ("_RPAR", "_RBRA"):
+            opened.pop()
+    return opened[-1] if opened else None
+
+
 def _parse(source: Source) -> Any:
     untyped: Any = loader
     parser = untyped._get_parser()
@@ -154,6 +182,9 @@ def _parse(source: Source) -> Any:
         }.get(error.char, f"unexpected character {error.char!r}")
         raise source.error(problem, error.pos_in_stream or 0) from None
     except lark.UnexpectedToken as error:
+        if error.token.type == "_NL" and (bracket := _open_bracket(error)):
+            problem = f"this {bracket} is not closed; a rule goes on to another line only at a |"
+            raise source.error(problem, bracket.start_pos or 0) from None
         reason = (
             untyped._translate_parser_exception(parser.parse, error) or f"unexpected {str(error.token)!r}"
         )

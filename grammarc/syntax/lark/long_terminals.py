@@ -1,7 +1,7 @@
 """Takes apart a terminal with a large count, so that the count is kept as a count.
 
-That is exact only where `re` would never go back into an earlier part. The tests for it use the regex with its
-large counts left open, whose language is larger, so they can only err towards leaving a terminal whole.
+That is exact only where `re` would never go back into an earlier part. The tests for it use the regex with
+its large counts left open, whose language is larger, so they can only err towards leaving a terminal whole.
 """
 
 from __future__ import annotations

@@ -34,8 +34,18 @@ def read(
         raise ArgumentError(f"unknown lexer {lexer!r}; use {' or '.join(LEXERS)}")
     if max_ignored is not None:
         max_ignored = whole_number("max_ignored", max_ignored)
-    definitions = Definitions(source, start)
-    lowered = _Lowering(definitions, lexer == "dynamic_complete", max_ignored, limits)
+    return grammar_of(Definitions(source), start, limits, lexer == "dynamic_complete", max_ignored)
+
+
+def grammar_of(
+    definitions: Definitions,
+    start: str,
+    limits: Limits,
+    ends_early: bool = False,
+    max_ignored: int | None = None,
+) -> Grammar:
+    definitions.check_start(start)
+    lowered = _Lowering(definitions, start, ends_early, max_ignored, limits)
     rules = compile_guards(lowered.rules, _ROOT, lowered.symbols, limits)
     warnings = []
     if rules[_ROOT].body is NOTHING:
@@ -43,7 +53,9 @@ def read(
         problem = f"no text matches {start}: {causes}; grammarc lint says which"
         warnings.append(GrammarWarning(problem, definitions.rules[start].location))
     rules[_ROOT] = replace(rules[_ROOT], label=start)
-    return Grammar(rules, _ROOT, "lark", source, tuple(warnings), tuple(definitions.files.imports))
+    return Grammar(
+        rules, _ROOT, "lark", definitions.files.sources[0], tuple(warnings), tuple(definitions.files.imports)
+    )
 
 
 def lexeme_of(terminal: Terminal, *, ends_early: bool = False) -> Lexeme:
@@ -61,7 +73,7 @@ class _Lowering:
     """
 
     def __init__(
-        self, definitions: Definitions, ends_early: bool, max_ignored: int | None, limits: Limits
+        self, definitions: Definitions, start: str, ends_early: bool, max_ignored: int | None, limits: Limits
     ) -> None:
         self._definitions, self._ends_early, self._limits = definitions, ends_early, limits
         self.symbols: dict[str, Lexeme | Ignored] = {}
@@ -73,8 +85,8 @@ class _Lowering:
             lexemes = tuple(lexeme_of(definitions.terminals[n]) for n in dict.fromkeys(definitions.ignored))
             self.symbols[_IGNORED] = Ignored(lexemes, max_ignored, definitions.files.ignores[0])
             self._gap = Reference(_IGNORED)
-        body = sequence(self._gap, self._lower(Reference(definitions.start)))
-        self.rules[_ROOT] = Rule(body, None, definitions.rules[definitions.start].location)
+        body = sequence(self._gap, self._lower(Reference(start)))
+        self.rules[_ROOT] = Rule(body, None, definitions.rules[start].location)
         for name in self._pending:
             if name not in self.rules:
                 self.rules[name] = replace(

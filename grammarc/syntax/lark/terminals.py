@@ -12,19 +12,15 @@ from itertools import product
 from typing import Any
 
 import lark
-from lark import load_grammar as loader
-
 from grammarc.syntax.lark.files import GrammarFiles
 from grammarc.syntax.regex.parser import PatternError, parse_pattern
 from grammarc.syntax.regex.tree import Node
 from grammarc_runtime.errors import GrammarError, Location
+from lark import load_grammar as loader
 
-# Terminals that each use the last one twice double in length at every step.
-_MAX_PATTERN_LENGTH = 1_000_000
 _MAX_SPELLINGS = 10_000
 # One character of a pattern as it is written in a literal: Lark replaces these escapes before `re` sees them.
 _WRITTEN_CHARACTER = re.compile(r'\\x..|\\u.{4}|\\U.{8}|\\[nftr"]|(\\.)|.', re.DOTALL)
-_LARK_FAILURES = (lark.GrammarError, AssertionError, ValueError, ImportError, OverflowError, RecursionError)
 _LITERALS: Any = loader.PrepareLiterals()
 _JOINER: Any = loader.TerminalTreeToPattern()
 
@@ -38,23 +34,29 @@ class Terminal:
     tree: Any
     files: GrammarFiles
     anonymous: bool = False
+    priority: int = 0
 
     @property
     def what(self) -> str:
         return f"the terminal {self.label}"
 
-    @cached_property
+    @property
     def regex(self) -> str:
+        return str(self._pattern.to_regexp())
+
+    @property
+    def is_string(self) -> bool:
+        return isinstance(self._pattern, lark.lexer.PatternStr)
+
+    @cached_property
+    def _pattern(self) -> Any:
         if self.tree is None:
             problem = f"{self.label} is only declared with %declare, so nothing says what text it matches"
             raise GrammarError(f"{problem}; give it a pattern", self.location)
         patterns: dict[int, Any] = {}
         for part in _bottom_up(self.tree):
-            pattern = patterns[id(part)] = self._join(part, [patterns.get(id(c), c) for c in part.children])
-            if len(pattern.value) > _MAX_PATTERN_LENGTH:
-                problem = f"{self.what} expands to a regex of over {_MAX_PATTERN_LENGTH:,} characters"
-                raise GrammarError(f"{problem}; make it a rule", self.location)
-        return str(patterns[id(self.tree)].to_regexp())
+            patterns[id(part)] = self._join(part, [patterns.get(id(c), c) for c in part.children])
+        return patterns[id(self.tree)]
 
     @cached_property
     def node(self) -> Node:
@@ -101,7 +103,7 @@ class Terminal:
                 if is_literal:
                     return getattr(_LITERALS, part.data)(*children).children[0]
                 return getattr(_JOINER, part.data)(children)
-        except _LARK_FAILURES as error:
+        except Exception as error:  # What Lark raises for a bad regex depends on what else is installed.
             if not is_literal and not isinstance(error, lark.GrammarError):
                 raise self._regex_error("bad regex") from None
             raise GrammarError(_reason(error), place) from None
@@ -133,11 +135,15 @@ class RegexLiteral:
             for written in _WRITTEN_CHARACTER.finditer(self.token, 1)
             for extra in range(2 if written[1] else 1)
         ]
-        return self.files.locate(self.token, starts[min(max(offset, 0), len(starts) - 1)])
+        return self.locate_written(starts[min(max(offset, 0), len(starts) - 1)])
+
+    def locate_written(self, offset: int) -> Location:
+        """The place of an offset in the literal, slashes and escapes included."""
+        return self.files.locate(self.token, offset)
 
 
 def _bottom_up(tree: Any) -> Iterator[Any]:
-    """Each subtree once, after its children. Terminals share subtrees, and Lark's own walk allows for none."""
+    """Each subtree once, after its children. Lark's walk breaks that order where terminals share one."""
     seen = set()
     pending = [(tree, False)]
     while pending:

@@ -6,7 +6,7 @@ import re
 import sys
 from array import array
 from functools import cache, lru_cache
-from re import _compiler, _constants, _parser  # type: ignore[attr-defined]
+from re import _compiler, _constants, _parser  # type: ignore[attr-defined, unused-ignore]
 from typing import Any
 
 from grammarc.expressions import LAST_CODE_POINT, Ranges, complement_ranges, intersect_ranges, merge_ranges

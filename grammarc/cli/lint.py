@@ -1,0 +1,68 @@
+"""`grammarc lint`. A grammar that cannot be read is reported, and the others are still checked."""
+
+from __future__ import annotations
+
+import sys
+from pathlib import Path
+from typing import cast
+
+import click
+
+import grammarc
+from grammarc.cli.messages import tell
+from grammarc.cli.options import FILE, Reading, reading_options
+from grammarc.lint import Code, Finding, find_mistakes
+from grammarc.lint.formats import FORMATS
+from grammarc.syntax import OPTIONS_BY_SYNTAX, ReadOptions, syntax_of
+from grammarc_runtime.errors import GrammarcError
+
+
+@click.command("lint")
+@click.argument("paths", metavar="GRAMMAR...", nargs=-1, required=True, type=FILE)
+@click.option("--format", "style", type=click.Choice(list(FORMATS)), default="text", show_default=True)
+@click.option(
+    "--ignore",
+    metavar="CODE",
+    multiple=True,
+    type=click.Choice([code.value for code in Code]),
+    help="Leave out the findings with this code. Repeatable.",
+)
+@click.option("--vocab", metavar="SOURCE", help="Also find text that this vocabulary cannot spell.")
+@reading_options
+def command(
+    paths: tuple[Path, ...], style: str, ignore: tuple[str, ...], vocab: str | None, reading: Reading
+) -> None:
+    """Find likely mistakes in each GRAMMAR, and exit with 1 if there are any.
+
+    A comment that holds `grammarc: ignore[CODE]` silences a finding on its line or the next.
+    """
+    vocabulary = None if vocab is None else grammarc.Vocabulary.load(vocab)
+    findings: list[Finding] = []
+    unreadable = False
+    for path in paths:
+        try:
+            findings += find_mistakes(
+                path,
+                syntax=reading.syntax,
+                limits=reading.limits,
+                vocabulary=vocabulary,
+                ignore=ignore,
+                **(reading.options if len(paths) == 1 else _options_for(path, reading)),
+            )
+        except GrammarcError as error:
+            tell(
+                str(error)
+                if getattr(error, "location", None) or str(path) in str(error)
+                else f"{path}: {error}"
+            )
+            unreadable = True
+    # Grammars that import the same file share its findings.
+    click.echo(FORMATS[style](list(dict.fromkeys(findings))), nl=False)
+    if unreadable or findings:
+        sys.exit(2 if unreadable else 1)
+
+
+def _options_for(path: Path, reading: Reading) -> ReadOptions:
+    """Among grammars of several syntaxes, each takes the options that are for it."""
+    wanted = OPTIONS_BY_SYNTAX[syntax_of(path, reading.syntax)]
+    return cast(ReadOptions, {name: value for name, value in reading.options.items() if name in wanted})
