@@ -13,7 +13,7 @@ import numpy as np
 from grammarc_runtime.engine import Engine
 from grammarc_runtime.errors import BudgetError
 from grammarc_runtime.kernels import endings, matching
-from grammarc_runtime.kernels.machine import DEAD, ENDED
+from grammarc_runtime.kernels.machine import DEAD, ENDED, ENDED_BY_NAME
 from grammarc_runtime.matcher import Matcher, _replayed
 from grammarc_runtime.tables import LONE_BYTE_COST, Int32s
 
@@ -67,7 +67,12 @@ class BudgetMatcher(Matcher):
         counted = len(self._tokens)
         while self._states[counted] == ENDED:
             counted -= 1
-        self._left = self._max_tokens - counted
+        self._left = max(self._max_tokens - counted, 0)
+
+    def _state_after(self, token: int) -> int:
+        state = super()._state_after(token)
+        # With no room left to count an optional named end token, it ends the text like any other.
+        return ENDED if state == ENDED_BY_NAME and self._left == 0 and self.is_complete else state
 
     def _fits(self, state: int, tokens: int) -> bool:
         if matching.distance_of(self._address, state) <= tokens:

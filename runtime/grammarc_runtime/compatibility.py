@@ -53,10 +53,11 @@ def _check_tokens(compiled: Vocabulary, model: Vocabulary, symbols: np.typing.ND
     no_longer_text = False
     for token, piece in enumerate(compiled._pieces):
         spelling = compiled._spellings.get(token)
+        if not (piece or spelling or symbols[token] != NO_CLASS or token in compiled.end_tokens):
+            continue  # Padding, which some files fill with made-up text.
         if token >= len(model):
-            if piece or spelling or symbols[token] != NO_CLASS or token in compiled.end_tokens:
-                raise mismatch(token, piece or spelling or "in use", "missing")
-        elif piece != (theirs := model._pieces[token]):
+            raise mismatch(token, piece or spelling or "in use", "missing")
+        if piece != (theirs := model._pieces[token]):
             if theirs or token not in control or model._spellings.get(token, piece) != piece:
                 raise mismatch(
                     token, piece or "a control token", theirs or model._spellings.get(token, "unused")
