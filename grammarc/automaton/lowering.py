@@ -50,7 +50,7 @@ def _weight(expression: Expression) -> int:
         case Repeat(item, minimum, maximum):
             weight = _weight(item)
             copies = max(minimum, 1) if maximum is None else maximum
-            return weight * copies if copies <= 1 or weight * copies <= _HEAVIEST_UNROLLED else 16
+            return weight if copies <= 1 else weight * copies if weight * copies <= _HEAVIEST_UNROLLED else 16
     return 1 + sum(map(_weight, children(expression)))
 
 
