@@ -37,6 +37,7 @@ class Run:
 
     compiled: object = None
     refusal: str | None = None
+    cut_short: bool = False
     seconds: float = 0.0
     compile_seconds: list[float] = field(default_factory=list)
     passes: list[list[engines.Walk]] = field(default_factory=list)
@@ -63,7 +64,7 @@ def race(workload, racers, repeats, patience):
     for _ in range(repeats):
         for name, engine in racers.items():
             run = runs[name]
-            if run.refusal or run.seconds > patience:
+            if run.refusal or run.cut_short or run.seconds > patience:
                 continue
             run.compiled = None
             began = time.process_time()
@@ -73,7 +74,13 @@ def race(workload, racers, repeats, patience):
                 run.refusal = engines.first_line(error)
                 continue
             run.compile_seconds.append(time.process_time() - began)
-            run.passes.append([engine.walk(run.compiled, tokens) for tokens in workload.documents])
+            walks = []
+            for tokens in workload.documents:
+                walks.append(engine.walk(run.compiled, tokens))
+                if not run.passes and sum(sum(walk.step_ns) for walk in walks) > patience * 1e9:
+                    run.cut_short = len(walks) < len(workload.documents)
+                    break
+            run.passes.append(walks)
             run.seconds += time.process_time() - began
     return runs
 
@@ -85,6 +92,7 @@ def summarize(run, engine):
     return {
         **(engines.step_summary(steps) if steps.size else {}),
         "steps": steps.size,
+        "documents": len(run.passes[0]),
         "repeats": len(run.passes),
         "compile_ms": statistics.median(run.compile_seconds) * 1e3,
         "first_matcher_us": statistics.median(walks[0].start_ns for walks in run.passes) / 1e3,
@@ -97,7 +105,7 @@ def summarize(run, engine):
 
 
 def ratios(ours, theirs):
-    pairs = [(a[: len(b)], b[: len(a)]) for a, b in zip(ours.step_ns(), theirs.step_ns(), strict=True)]
+    pairs = [(a[: len(b)], b[: len(a)]) for a, b in zip(ours.step_ns(), theirs.step_ns(), strict=False)]
     mine, other = (np.concatenate(side) for side in zip(*pairs, strict=True))
     if not mine.size:
         return {}
@@ -119,14 +127,14 @@ def saved_file(compiled, bitmask, repeats):
         return {"saved_bytes": path.stat().st_size, "load_ms": statistics.median(seconds) * 1e3}
 
 
-def agreement(workload, tokenizer, our_masks, peer, compiled):
+def agreement(workload, tokenizer, our_masks, peer, run):
     """How the peer's masks compare with ours on text tokens, with the first difference in each direction."""
     pieces = tokenizer.pieces
     is_text = np.array([bool(piece) for piece in pieces])
     counts = {"compared": 0, "equal": 0, "only_ours": 0, "only_theirs": 0}
     examples = {}
-    for tokens, masks in zip(workload.documents, our_masks, strict=True):
-        for step, pair in enumerate(zip(masks, peer.masks(compiled, tokens), strict=False)):
+    for tokens, masks in zip(workload.documents[: len(run.passes[0])], our_masks, strict=False):
+        for step, pair in enumerate(zip(masks, peer.masks(run.compiled, tokens), strict=False)):
             ours, theirs = (
                 np.unpackbits(mask.view(np.uint8), count=len(pieces), bitorder="little").view(bool) & is_text
                 for mask in pair
@@ -153,7 +161,7 @@ def measure(workload, racers, tokenizer, arguments):
         if not run.refusal:
             results[name] |= ratios(ours, run)
             if name in PEERS and not arguments.no_agreement:
-                results[name]["masks"] = agreement(workload, tokenizer, our_masks, racers[name], run.compiled)
+                results[name]["masks"] = agreement(workload, tokenizer, our_masks, racers[name], run)
     return results
 
 
@@ -209,17 +217,17 @@ def report(workloads, names):
         for workload, results in workloads.items()
         for name in grammars
     ]
-    header = ["workload", "engine", "steps", "repeats", "failures", "masks equal to ours", "differences"]
+    header = ["workload", "engine", "documents", "steps", "repeats", "failures", "equal masks", "differences"]
     print_table("Failures, and agreement on text tokens", header, outcomes)
 
 
 def outcome(result):
     if "refusal" in result:
-        return [None, None, f"refuses the grammar: {result['refusal']}", None, None]
+        return [None, None, None, f"refuses the grammar: {result['refusal']}", None, None]
     failures = "; ".join(
         f"rejects document {number} after {n} tokens" for number, n in result["rejected"].items()
     )
-    row = [result["steps"], result["repeats"], failures or None]
+    row = [result["documents"], result["steps"], result["repeats"], failures or None]
     if (masks := result.get("masks")) is None:
         return [*row, None, None]
     differences = "; ".join(
@@ -238,9 +246,9 @@ def main():
     parser.add_argument(
         "--patience",
         type=float,
-        default=45,
+        default=20,
         metavar="SECONDS",
-        help="an engine that has spent this long on a workload starts no further repeat (default: 45)",
+        help="an engine that has spent this long on a workload starts no more documents or repeats (default: 20)",
     )
     parser.add_argument("--no-agreement", action="store_true", help="do not compare the masks")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures, for plot.py")
