@@ -71,10 +71,12 @@ def answer_all(lines: list[Line], source: str, output: Path | None, run: str, an
         )
         waiting = []
         for line in lines:
-            done[key := digest(line.text)] -= 1
+            done[key := _input_key(line)] -= 1
             if done[key] < 0:
                 waiting.append(line)
-        if len(waiting) < len(lines):
+        if not lines:
+            print(f"{source}: note: it holds no prompts", file=sys.stderr)
+        elif len(waiting) < len(lines):
             print(f"{output}: {len(lines) - len(waiting):,} of {len(lines):,} already done", file=sys.stderr)
         bar = stack.enter_context(progress_bar("Generating", len(waiting), "prompts"))
         bad = 0
@@ -85,7 +87,7 @@ def answer_all(lines: list[Line], source: str, output: Path | None, run: str, an
                     "line": line.number,
                     **carried,
                     **answer(prompt),
-                    "input": digest(line.text),
+                    "input": _input_key(line),
                     "run": run,
                 }
             except GrammarcError as error:
@@ -95,6 +97,14 @@ def answer_all(lines: list[Line], source: str, output: Path | None, run: str, an
                 _write(file, record, output)
             bar.update()
     return bad
+
+
+def _input_key(line: Line) -> str:
+    """Lines that ask the same have the same key, however they are spaced, ordered or escaped."""
+    try:
+        return digest(json.dumps(_parse(line.text), sort_keys=True))
+    except (ArgumentError, RecursionError):
+        return "bad"
 
 
 def _parse(text: str) -> tuple[str | list[Any], dict[str, Any]]:

@@ -197,6 +197,14 @@ def test_a_run_killed_in_the_middle_of_a_line_resumes(run, lost):
     assert [record["results"][0]["text"] for record in records()] == [*texts, texts[0]]
 
 
+def test_reformatting_the_input_repeats_no_work(run):
+    write_lines({"id": 1, "prompt": "é"})
+    run(*MANY)
+    Path("in.jsonl").write_text('\n{"note":0,"prompt":"é","id":1}', encoding="utf-8")
+    assert "1 of 1 already done" in run(*MANY).stderr
+    assert len(records()) == 1
+
+
 def test_results_of_another_setup_or_a_live_run_are_left_alone(run):
     write_lines("a")
     run(*MANY)

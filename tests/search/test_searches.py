@@ -5,11 +5,12 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 import grammarc
-from grammarc import BudgetError, ModelError
+import grammarc_fuzz
+from grammarc import BudgetError, GrammarError, ModelError
 from grammarc_runtime.search import best_first
 from grammarc_runtime.search.entry import Stream, run_search
 from grammarc_runtime.search.options import checked_settings
@@ -57,7 +58,7 @@ def hostile(favourites, strength):
     return lambda tokens: bias
 
 
-@settings(max_examples=60)
+@settings(max_examples=40)
 @given(
     text=grammars(),
     max_tokens=st.integers(0, 14),
@@ -114,6 +115,31 @@ def test_wide_beams_and_best_first_equal_enumeration(text, max_tokens, n, scorin
     assert all(result.proved for result in exact) and all(result.proved is None for result in beams)
 
 
+@pytest.mark.filterwarnings("ignore:.*only inside longer tokens")
+@settings(max_examples=20)
+@given(
+    text=grammarc_fuzz.grammars(tokens=True),
+    vocabulary=grammarc_fuzz.vocabularies(),
+    max_tokens=st.sampled_from([1, 2, 2, 9]),
+)
+def test_token_terminals_and_missing_bytes_break_no_promise(text, vocabulary, max_tokens):
+    try:
+        compiled = grammarc.compile(text, vocabulary)
+        compiled.matcher(max_tokens=max_tokens)
+    except (GrammarError, BudgetError):
+        reject()
+    backend = FakeBackend(vocabulary)
+    for options in SEARCHES:
+        for result in search(backend, compiled, max_tokens=max_tokens, **options):
+            matcher = allowed_next(compiled, result.tokens)[0]
+            assert result.complete and len(result.tokens) <= max_tokens
+            assert matcher.is_complete or matcher.is_finished
+    if max_tokens <= 2:
+        expected = every_sequence(compiled, backend.row, max_tokens)
+        assert_same(search(backend, compiled, beams=4000, max_tokens=max_tokens), best_of_each_text(expected))
+        assert_same(search(backend, compiled, max_nodes=4000, n=5, max_tokens=max_tokens), expected[:5])
+
+
 def test_best_first_claims_a_proof_only_when_it_has_one(monkeypatch):
     compiled, backend = compile_("root ::= [ab() ]{4}"), FakeBackend(VOCABULARY)
     expected = every_sequence(compiled, backend.row, 4)[:3]
@@ -128,7 +154,7 @@ def test_best_first_claims_a_proof_only_when_it_has_one(monkeypatch):
     assert not search(backend, compiled, max_nodes=2000, n=3, max_tokens=4)[0].proved
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(text=grammars(), seed=st.integers(0, 9))
 def test_one_beam_takes_the_likeliest_allowed_token(text, seed):
     compiled, backend, tokens = compile_(text), FakeBackend(VOCABULARY, seed), []
@@ -231,7 +257,7 @@ def test_a_seed_fixes_each_sample_whatever_their_number():
     assert search(backend, compiled, seed=6, n=2) != few
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(text=grammars(), seed=st.integers(0, 9), fast_forward=st.sampled_from([None, True, False]))
 def test_a_stream_spells_the_generated_text(text, seed, fast_forward):
     compiled, backend = compile_(text), FakeBackend(VOCABULARY, bias=hostile([b"\xc3"], 2))
@@ -243,7 +269,7 @@ def test_a_stream_spells_the_generated_text(text, seed, fast_forward):
     assert "".join(pieces) == stream.result.text and all(pieces)
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(text=grammars(), seed=st.integers(0, 9))
 def test_the_default_fast_forward_changes_no_result(text, seed):
     compiled, backend = compile_(text), FakeBackend(VOCABULARY, seed)

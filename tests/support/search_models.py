@@ -83,17 +83,17 @@ def every_sequence(compiled, row, max_tokens, *, count_end=True, length_penalty=
     while pending:
         tokens, logprob = pending.pop()
         matcher, allowed = allowed_next(compiled, tokens)
-        if len(tokens) == max_tokens and not matcher.is_complete:
+        full = len(tokens) == max_tokens
+        if full and not (matcher.is_complete or matcher.is_finished):
             continue
         logprobs = log_softmax(row(tokens))
-        if matcher.is_complete:
-            ending = math.log(sum(math.exp(logprobs[token]) for token in vocabulary.end_tokens))
+        ends = [t for t in allowed if t in vocabulary.end_tokens and (full or not matcher._names(t))]
+        if matcher.is_finished or ends:
+            ending = 0 if matcher.is_finished else np.logaddexp.reduce(logprobs[ends])
             score = (logprob + count_end * ending) / max(1, len(tokens)) ** length_penalty
             found.append((score, logprob, list(tokens), vocabulary.decode(tokens)))
-        if len(tokens) < max_tokens:
-            pending += [
-                ((*tokens, t), logprob + logprobs[t]) for t in allowed if t not in vocabulary.end_tokens
-            ]
+        if not full and not matcher.is_finished:
+            pending += [((*tokens, t), logprob + logprobs[t]) for t in allowed if t not in ends]
     return sorted(found, reverse=True)
 
 
