@@ -47,7 +47,7 @@ def _array_types(record: type) -> dict[str, np.dtype[Any]]:
 
 
 _AUTOMATON_ARRAYS, _TABLE_ARRAYS = _array_types(Automaton), _array_types(MaskTable)
-_ARRAYS = {
+_ARRAYS: dict[str, np.dtype[Any]] = {
     "token_text": np.dtype(np.uint8),
     "token_offsets": np.dtype(np.int32),
     **_AUTOMATON_ARRAYS,
@@ -98,7 +98,8 @@ def _check_header(data: bytes, name: str) -> int:
     if not MAGIC.startswith(data[: len(MAGIC)]):
         if data.startswith(MAGIC[:4]):
             raise ArtifactError(
-                f"{name}: the file is damaged, perhaps by a change of line ends (mark *.grc as binary); {_REMEDY}"
+                f"{name}: the file is damaged, perhaps by a change of line ends "
+                f"(mark *.grc as binary); {_REMEDY}"
             )
         raise ArtifactError(f"{name}: not a .grc file (wrong magic number); `grammarc compile` makes one")
     if len(data) < HEADER.size:

@@ -20,10 +20,11 @@ from grammarc_runtime.tables import LONE_BYTE_COST, Int32s
 if TYPE_CHECKING:
     from grammarc_runtime.compiled import CompiledGrammar
 
-# The search for a short sentence looks at about this many (state, token) pairs.
+# The search for a short sentence stops after this much `Machine.work`: about a second.
 _SEARCH_WORK = 100_000_000
 _MOST_STATES_SEARCHED = 20_000
 _LONGEST_SEARCHED = 4096
+_ENDING_SLICE = 16
 
 
 class BudgetMatcher(Matcher):
@@ -116,6 +117,8 @@ def find_short_sentence(engine: Engine) -> tuple[int, ...] | None:
         following = {}
         width = max(states_left // min(most - depth, 16), 1)
         for state in sorted(level, key=lambda state: matching.distance_of(address, state))[:width]:
+            if engine.work_done > _SEARCH_WORK:
+                return best
             states_left -= 1
             endings.write_successors(address, state, successors)
             tokens = np.flatnonzero(successors)
@@ -132,9 +135,11 @@ def find_short_sentence(engine: Engine) -> tuple[int, ...] | None:
 
 
 def _greedy_ending(engine: Engine, state: int, most: int) -> tuple[int, ...] | None:
-    length = endings.ending_length(engine.address, state, most)
-    if length > most:
-        return None
+    tried = min(most, _ENDING_SLICE)
+    while (length := endings.ending_length(engine.address, state, tried)) > most:
+        if tried == most or engine.work_done > _SEARCH_WORK:
+            return None
+        tried = min(most, tried + _ENDING_SLICE)
     tokens = np.empty(length, np.int32)
     endings.write_ending(engine.address, state, tokens)
     return tuple(tokens.tolist())

@@ -107,18 +107,21 @@ class CompiledGrammar:
         """The engine for new matchers. Passing it back as `replacing` starts a new one."""
         engine = self._engine
         if engine is None or engine is replacing:
-            from grammarc_runtime.engine import Engine
-
-            contents = self._contents
-            engine = Engine(contents.automaton, contents.table, self.vocabulary, self._limits.max_cache_bytes)
-            self._engine = engine
+            engine = self._engine = self._new_engine()
         return engine
+
+    def _new_engine(self) -> Engine:
+        from grammarc_runtime.engine import Engine
+
+        contents = self._contents
+        return Engine(contents.automaton, contents.table, self.vocabulary, self._limits.max_cache_bytes)
 
     @cached_property
     def _short_sentence(self) -> tuple[int, ...] | None:
         from grammarc_runtime.budget import find_short_sentence
 
-        return find_short_sentence(self._current_engine())
+        # A new engine, so that how far the search gets does not depend on what has been memoized.
+        return find_short_sentence(self._new_engine())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (artifact.encode(self._contents), self._limits)

@@ -34,6 +34,7 @@ from grammarc_runtime.trie import trie_of
 from grammarc_runtime.vocabulary import Vocabulary
 
 _WORK_PER_CALL = 1 << 24
+_GROWTH_BYTES = 1024
 _NUMBER = types.int64
 
 
@@ -59,13 +60,28 @@ class Engine:
             self._lend(vector, getattr(table, name))
         self._lend(machine.stacks.counted_frames.starts, np.arange(0, table.counted_frames.size + 1, 3))
         self.start = matching.begin(self.address)
-        self.allow_growth(max_bytes)
+        machine.max_bytes = matching.memory_used(self.address) + max_bytes
 
-    def allow_growth(self, more_bytes: int) -> None:
-        self._machine.max_bytes = matching.memory_used(self.address) + more_bytes
+    @property
+    def work_done(self) -> int:
+        return int(self._machine.work)
 
     def is_full(self) -> bool:
         return bool(matching.memory_used(self.address) > self._machine.max_bytes)
+
+    def replay(self, tokens: list[int]) -> list[int]:
+        """The state before any of these tokens, which are all allowed, and after each."""
+        advance, _ = self.step_kernels
+        states = [self.start]
+        if tokens:
+            before = matching.memory_used(self.address)
+            for token in tokens:
+                while (state := advance(self.address, states[-1], token)) == matching.MEMORY_FULL:
+                    self._machine.max_bytes = matching.memory_used(self.address) + _GROWTH_BYTES
+                states.append(state)
+            # Room for as much again, so that a text which outgrows the cap is not replayed at every step.
+            self._machine.max_bytes += 2 * (matching.memory_used(self.address) - before)
+        return states
 
     def need_trie(self) -> None:
         """Call this before any kernel that walks the vocabulary. A complete table needs none."""

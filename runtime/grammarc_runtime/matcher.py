@@ -13,7 +13,7 @@ from grammarc_runtime.buffers import allowed_flags, checked_bitmask, checked_log
 from grammarc_runtime.engine import Engine
 from grammarc_runtime.errors import ArgumentError
 from grammarc_runtime.kernels import masking, matching
-from grammarc_runtime.kernels.machine import DEAD, ENDED, ENDED_BY_NAME
+from grammarc_runtime.kernels.machine import ENDED, ENDED_BY_NAME
 from grammarc_runtime.kernels.masking import ENTRIES_WANTED, FILLED, NO_BUDGET
 from grammarc_runtime.kernels.matching import MEMORY_FULL
 from grammarc_runtime.tables import Int32s, mask_words
@@ -45,6 +45,7 @@ class Matcher:
         self._compiled = compiled
         self._tokens: list[int] = []
         self._left = NO_BUDGET
+        self._state: int
         self._enter(compiled._current_engine())
 
     def fill_bitmask(self, bitmask: Int32s, row: int = 0) -> None:
@@ -98,7 +99,10 @@ class Matcher:
         return tuple(self._tokens)
 
     def forced_bytes(self) -> bytes:
-        """The bytes that every continuation begins with, up to 65,536 of them; they may split a character."""
+        """The bytes that every continuation begins with. They may split a character.
+
+        At most 65,536 are returned, and fewer where a very ambiguous grammar makes them slow to find.
+        """
         room = 256
         while True:
             buffer = np.empty(room, np.uint8)
@@ -143,19 +147,12 @@ class Matcher:
         token = token_id(token, len(self._engine.vocabulary))
         while (state := self._advance(self._address, self._state, token)) == MEMORY_FULL:
             self._enter(self._compiled._current_engine(replacing=self._engine))
-            # Room for as much again as the replay took, so that a long text is not replayed at every step.
-            self._engine.allow_growth(self._compiled._limits.max_cache_bytes // 2 + 64 * len(self._tokens))
         return int(state)
 
     def _enter(self, engine: Engine) -> None:
         """Move to `engine`, where the states of the tokens so far have other numbers."""
         self._advance, self._fill = engine.step_kernels
-        states = [engine.start]
-        for token in self._tokens:
-            while (state := self._advance(engine.address, states[-1], token)) == MEMORY_FULL:
-                engine.allow_growth(1 << 16)
-            assert state > DEAD
-            states.append(state)
+        states = engine.replay(self._tokens)
         self._engine, self._address, self._states, self._state = engine, engine.address, states, states[-1]
 
     def _mask(self, words: int) -> Int32s:
@@ -188,5 +185,5 @@ def fill_bitmasks(matchers: Sequence[Matcher], bitmask: Int32s) -> None:
     )
     if array.flags.c_contiguous and array.flags.aligned:
         masking.fill_rows(requests, array)
-    for row in np.flatnonzero(requests[:, 0] != FILLED):
+    for row in np.flatnonzero(requests[:, 0] != FILLED).tolist():
         array[row] = matchers[row]._mask(array.shape[1])

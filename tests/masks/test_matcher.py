@@ -171,7 +171,10 @@ def test_forced_bytes(text, fed, forced):
 @given(grammars(large_counts=False), st.integers(0, 100))
 def test_forced_bytes_are_the_only_way_on(text, choice):
     vocabulary = byte_vocabulary()
-    matcher, reference = compile_or_reject(text, vocabulary).matcher(), Reference(grammarc.parse(text), vocabulary)
+    matcher, reference = (
+        compile_or_reject(text, vocabulary).matcher(),
+        Reference(grammarc.parse(text), vocabulary),
+    )
     first = sorted(reference.allowed([]))
     tokens = [first[choice % len(first)]]
     matcher.advance(tokens[0])

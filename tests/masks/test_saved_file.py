@@ -25,7 +25,9 @@ def path(tmp_path):
 
 def run_python(code, **environment):
     command = [sys.executable, "-c", code]
-    return subprocess.run(command, env=os.environ | environment, check=True, capture_output=True, text=True).stdout
+    return subprocess.run(
+        command, env=os.environ | environment, check=True, capture_output=True, text=True
+    ).stdout
 
 
 @pytest.mark.parametrize("name", ["version-1.grc", "version-1-partial.grc"])
@@ -33,7 +35,10 @@ def test_a_file_of_each_released_format_opens_whole(name):
     compiled = grammarc.load(FORMATS / name)
     assert compiled.vocabulary == VOCABULARY
     assert compiled.describe()["masks"]["complete"] == ("partial" not in name)
-    saved, fresh = compiled.matcher(max_tokens=208), grammarc.compile(GRAMMAR, VOCABULARY).matcher(max_tokens=208)
+    saved, fresh = (
+        compiled.matcher(max_tokens=208),
+        grammarc.compile(GRAMMAR, VOCABULARY).matcher(max_tokens=208),
+    )
     for token in [257, *b"a" * 199, 259, ord(","), 260, *"é)".encode(), 261]:
         assert allowed(saved, VOCABULARY) == allowed(fresh, VOCABULARY)
         assert saved.advance(token) and fresh.advance(token)

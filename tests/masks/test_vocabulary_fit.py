@@ -23,7 +23,10 @@ def first_mask(compiled, model):
 
 def test_an_equal_vocabulary_needs_no_change():
     compiled = compiled_for(VOCABULARY)
-    assert compiled.for_vocabulary(grammarc.Vocabulary(PIECES, end_tokens=[4], special_tokens={"<|x|>": 5})) is compiled
+    assert (
+        compiled.for_vocabulary(grammarc.Vocabulary(PIECES, end_tokens=[4], special_tokens={"<|x|>": 5}))
+        is compiled
+    )
 
 
 def test_padding_is_never_allowed():

@@ -13,11 +13,15 @@ def byte_vocabulary(*longer, special=()):
     """Token b is the byte b; then come `longer`, the control tokens `special`, and the end token `<end>`."""
     pieces = [*(bytes([byte]) for byte in range(256)), *(piece.encode() for piece in longer)]
     names = {name: len(pieces) + index for index, name in enumerate([*special, "<end>"])}
-    return grammarc.Vocabulary([*pieces, *[b""] * len(names)], end_tokens=[names["<end>"]], special_tokens=names)
+    return grammarc.Vocabulary(
+        [*pieces, *[b""] * len(names)], end_tokens=[names["<end>"]], special_tokens=names
+    )
 
 
 def every_word_vocabulary(letters, longest):
-    words = ("".join(word) for size in range(2, longest + 1) for word in itertools.product(letters, repeat=size))
+    words = (
+        "".join(word) for size in range(2, longest + 1) for word in itertools.product(letters, repeat=size)
+    )
     return byte_vocabulary(*words)
 
 

@@ -33,6 +33,7 @@ def _greedy_token(machine: Machine, state: int) -> int:
     node = 0
     while node < trie.end.size and nearest > 0:
         depth = trie.depth[node]
+        machine.work += 1
         above = walks.path_rows[depth - 1]
         row = next_row(machine, above, trie.byte[node])
         distance = UNREACHABLE if row == DEAD_ROW else distances[walks.rows[row]]
@@ -105,6 +106,7 @@ def _write_successors(machine: Machine, state: int, successors: Int32s) -> None:
             successors[trie.ranked_tokens[rank]] = walks.rows[row]
         walks.path_rows[trie.depth[node]] = row
         node += 1
+    machine.work += successors.size
     for run in range(automaton.class_run_symbol.size):
         symbol = automaton.class_run_symbol[run]
         as_whole = DEAD if symbol == NO_CLASS else step(machine, state, symbol)

@@ -135,7 +135,7 @@ def _add_entry(machine: Machine, key: int) -> int:
     drop_accepted_exits(machine, walks.entry_runs, walks.entry_exits)
     if exits == ROOT_EXITS:
         rise = max(rise, _collect_whole_tokens(machine, frame, start))
-    walks.nodes_visited += _ENTRY_WORK + walks.entry_runs.size
+    machine.work += _ENTRY_WORK + walks.entry_runs.size
     next_exits = intern_list(table.exit_sets, walks.entry_exits)
     push(table.entry_tokens, intern_tokens(machine, walks.entry_runs))
     push(table.entry_exits, next_exits)
@@ -155,14 +155,14 @@ def _want_callers(machine: Machine, exits: int, rule: int) -> None:
 
 @kernel
 def compute_wanted(address: int, work: int) -> bool:
-    """Compute wanted entries, shallow ones first, for about `work` nodes. Returns whether any remain.
+    """Compute wanted entries, shallow ones first, for about that much `work`. Returns whether any remain.
 
     A machine that has call sites also wants each entry that can follow one, which closes the table.
     """
     machine = machine_at(address)
-    table, walks, rule_of_state = machine.table, machine.walks, machine.call_sites.rule_of_state
-    stop = walks.nodes_visited + work
-    while walks.nodes_visited < stop:
+    table, rule_of_state = machine.table, machine.call_sites.rule_of_state
+    stop = machine.work + work
+    while machine.work < stop:
         if table.wanted_done < table.wanted.keys.size:
             key = table.wanted.keys[table.wanted_done]
             exits = _add_entry(machine, key)
@@ -174,7 +174,7 @@ def compute_wanted(address: int, work: int) -> bool:
             leaving = table.leaving.keys[table.leaving_done]
             _want_callers(machine, high_of(leaving), low_of(leaving))
             table.leaving_done += 1
-            walks.nodes_visited += _ENTRY_WORK
+            machine.work += _ENTRY_WORK
         else:
             return False
     return True

@@ -61,7 +61,6 @@ class Walks:
     rows: Int32Vector
     row_states: Keys
     row_width: int
-    nodes_visited: int
     path_rows: Int32Vector
     path_bytes: Int32Vector
     # Tokens are held as runs `first rank << 32 | end rank`.
@@ -113,6 +112,8 @@ class Machine:
     longest_token: int
     mask_words: int
     max_bytes: int
+    # Roughly the trie nodes visited and items handled: a clock that reads the same on every run.
+    work: int
     stacks: Stacks
     table: Table
     walks: Walks

@@ -20,6 +20,7 @@ from grammarc_runtime.kernels.containers import (
     low_of,
     pair,
     push,
+    refill,
     sort_unique,
 )
 from grammarc_runtime.kernels.frames import clamp_frame, frame_distance
@@ -109,10 +110,10 @@ def _add_token_set(machine: Machine, tokens: int, mask: Int32s, overwrite: bool)
             mask[high_of(change)] = change
         return
     # The patch may clear bits of the base, so the words under it are saved from the merge.
-    saved = machine.memo.patched_words
-    saved.size = 0
-    for change in patch:
-        push(saved, mask[high_of(change)] | change)
+    refill(machine.memo.patched_words, patch.size, 0)
+    saved = view(machine.memo.patched_words, 0, patch.size)
+    for index in range(patch.size):
+        saved[index] = mask[high_of(patch[index])] | patch[index]
     for word in range(words):
         mask[word] |= bits[word]
     for index in range(patch.size):
@@ -157,7 +158,10 @@ def fill(address: int, state: int, tokens_left: int, bitmask: Int32s, row: int) 
 
 @kernel
 def fill_rows(requests: Int64s, bitmask: Int32s) -> None:
-    """Fill row i for `requests[i]`, which is (address, state, tokens left); the status replaces the address."""
+    """Fill row i for `requests[i]`, which is (address, state, tokens left).
+
+    Each row's status takes the place of its address.
+    """
     for row in range(requests.shape[0]):
         machine = machine_at(requests[row, 0])
         requests[row, 0] = _fill_row(machine, requests[row, 1], requests[row, 2], bitmask, row)

@@ -29,6 +29,9 @@ from grammarc_runtime.tables import BOTTOM_STATE, NO_CLASS, Bytes
 BAD_TOKEN = -1
 MEMORY_FULL = -2
 
+# Only a very ambiguous grammar takes this much, and a prefix of the forced bytes is still forced.
+_MOST_FORCING_WORK = 20_000_000
+
 
 @kernel
 def begin(address: int) -> int:
@@ -134,8 +137,11 @@ def _only_next_byte(machine: Machine, state: int) -> int:
 @kernel
 def write_forced_bytes(address: int, state: int, out: Bytes) -> int:
     machine = machine_at(address)
+    stop = machine.work + _MOST_FORCING_WORK
     for count in range(out.size):
-        byte = ABSENT if is_complete(machine, state) else _only_next_byte(machine, state)
+        byte = (
+            ABSENT if is_complete(machine, state) or machine.work > stop else _only_next_byte(machine, state)
+        )
         if byte == ABSENT:
             return count
         out[count] = byte

@@ -30,6 +30,8 @@ from grammarc_runtime.kernels.machine import BOTTOM, DEAD, Machine
 from grammarc_runtime.kernels.records import Int64Vector
 from grammarc_runtime.tables import BOTTOM_STATE, NOT_COUNTED, TAIL_CALL, UNBOUNDED, UNREACHABLE
 
+_ITEM_WORK = 4
+
 
 @inner
 def intern_stacks(machine: Machine, items: Int64Vector) -> int:
@@ -66,6 +68,7 @@ def _covers(machine: Machine, wider: int, narrower: int) -> bool:
 @inner
 def _normalize(machine: Machine, items: Int64Vector) -> None:
     """Sort, and drop each counted item that another covers, so that `(word " "?){0,n}` keeps one count."""
+    machine.work += _ITEM_WORK * items.size
     sort_unique(items)
     first_counted = items.size
     while first_counted > 0 and is_counted(machine, high_of(items[first_counted - 1])):
@@ -77,6 +80,7 @@ def _normalize(machine: Machine, items: Int64Vector) -> None:
             continue
         _, required, allowed = unpack_frame(machine, high_of(items[index]))
         if required == 0 or allowed == UNBOUNDED:
+            machine.work += items.size - first_counted
             for other in range(first_counted, items.size):
                 if other != index and items[other] >= 0 and _covers(machine, items[index], items[other]):
                     items[other] = -1
@@ -128,6 +132,7 @@ def _settle(machine: Machine) -> None:
             ):
                 continue
         push(stacks.items, item)
+    machine.work += _ITEM_WORK * stacks.moved.size
     if stacks.items.size > 1:
         _normalize(machine, stacks.items)
         _merge_equal_frames(machine)

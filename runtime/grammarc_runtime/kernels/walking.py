@@ -152,4 +152,4 @@ def walk_nodes(machine: Machine, first: int, end: int, row: int, follow: int) ->
     add_run(walks.runs, run_start, trie.rank[end])
     drop_accepted_exits(machine, walks.runs, walks.exits)
     walks.farthest = max(farthest, distances[walks.rows[path[depths[first] - 1]]])
-    walks.nodes_visited += visited
+    machine.work += visited
