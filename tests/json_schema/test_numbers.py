@@ -89,6 +89,8 @@ def test_multiples_are_exact(divisor, negated):
 @pytest.mark.parametrize(
     ("schema", "text"),
     [
+        ({"type": "number"}, "1e999"),
+        ({"type": "number"}, "-1.8e+308"),
         ({"exclusiveMaximum": 1}, "0.99999999999999999"),
         ({"exclusiveMinimum": 0}, "1e-400"),
         ({"exclusiveMinimum": 0}, "0." + "0" * 400 + "1"),
@@ -103,6 +105,11 @@ def test_multiples_are_exact(divisor, negated):
 )
 def test_rounding_gets_nothing_past(schema, text):
     assert not read_quietly(schema).accepts(text)
+
+
+@pytest.mark.parametrize("text", ["-0", "12.50E3", "1e-400", "1e+099", "1e+100", "-1.7976931348623157e+308"])
+def test_an_unbounded_number_has_many_spellings(text):
+    assert read_quietly({"type": "number"}).accepts(text)
 
 
 def test_a_large_round_divisor_is_cheap_and_a_large_prime_is_refused():

@@ -21,13 +21,6 @@ from grammarc.syntax.json_schema.shapes import Number, NumberShape, as_written
 from grammarc.syntax.json_schema.spelling import ranges_of
 from grammarc_runtime.limits import Limits
 
-_DIGITS = Repeat(Characters(ranges_of("0123456789")), 1, None)
-_ANY_NUMBER = sequence(
-    optional(Text("-")),
-    choice(Text("0"), sequence(Characters(ranges_of("123456789")), optional(_DIGITS))),
-    optional(sequence(Text("."), _DIGITS)),
-    optional(sequence(Characters(ranges_of("eE")), optional(Characters(ranges_of("+-"))), _DIGITS)),
-)
 _LARGEST = sys.float_info.max
 _SMALLEST = math.ulp(0.0)
 # json.dumps writes an exponent for these magnitudes, and for no others.
@@ -48,7 +41,7 @@ def number_text(shape: NumberShape, bare_integers: bool, limits: Limits) -> Expr
         )
         return choice(*map(Text, texts))
     if shape == NumberShape():
-        return _ANY_NUMBER
+        return _any_number(limits)
     divisors = [Divisor.of(divisor, False) for divisor in sorted(shape.non_multiples)]
     if shape.multiple:
         divisors.append(Divisor.of(shape.multiple, True))
@@ -80,6 +73,23 @@ def few_numbers(shape: NumberShape, most: int) -> list[Number] | None:
     if last - first >= most:
         return None
     return list(filter(shape.admits, (int(shape.multiple * factor) for factor in range(first, last + 1))))
+
+
+def _any_number(limits: Limits) -> Expression:
+    """Exponents from 100 up are written as json.dumps does, so that none overflows a float."""
+    digit = Characters(ranges_of("0123456789"))
+    digits = Repeat(digit, 1, None)
+    exponent = choice(
+        sequence(Text("-"), digits), sequence(optional(Text("+")), optional(Text("0")), Repeat(digit, 1, 2))
+    )
+    usual = sequence(
+        choice(Text("0"), sequence(Characters(ranges_of("123456789")), optional(digits))),
+        optional(sequence(Text("."), digits)),
+        optional(sequence(Characters(ranges_of("eE")), exponent)),
+    )
+    return sequence(
+        optional(Text("-")), choice(usual, _scientific(_decimal(1e100), _decimal(_LARGEST), limits))
+    )
 
 
 def _spellings(value: Number, bare: bool | None, bare_integers: bool) -> Iterator[str]:
