@@ -248,7 +248,7 @@ def main():
         type=float,
         default=20,
         metavar="SECONDS",
-        help="an engine that has spent this long on a workload starts no more documents or repeats (default: 20)",
+        help="after this long on a workload, an engine starts no more documents or repeats (default: 20)",
     )
     parser.add_argument("--no-agreement", action="store_true", help="do not compare the masks")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the figures, for plot.py")
