@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from grammarc.inference import AnyGrammar, compiled_for
 from grammarc_runtime.arguments import whole_number
-from grammarc_runtime.errors import ArgumentError, LimitError, ModelError
+from grammarc_runtime.errors import ArgumentError, LimitError
 from grammarc_runtime.llama.library import import_extra
 from grammarc_runtime.llama.model import Model, Prompt
 from grammarc_runtime.search.backend import Backend, Logits, Request, Tokens
@@ -190,11 +190,11 @@ class _LookAhead:
                     elif best is None or child.score > best.score:
                         best = child
                 self._check_size(decoded + len(following))
+            level = following
             # Unless length is rewarded, a score only falls along a path.
-            hopeless = -math.inf if best is None or self._config.length_cost < 0 else best.score
-            level = [node for node in following if node.score > hopeless]
-        if best is None:
-            raise ModelError("the model gives a probability of 0 to every token that the grammar allows")
+            if best is not None and self._config.length_cost >= 0:
+                level = [node for node in level if node.score > best.score]
+        assert best is not None, "a mask with a budget is never empty"
         return best
 
     def _children(self, node: _Node, logits: Logits) -> Iterator[_Node]:

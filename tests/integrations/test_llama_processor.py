@@ -175,8 +175,8 @@ def test_what_cannot_work_is_refused_at_once(tiny_path, llm, vocabulary):
     foreign = grammarc.compile('root ::= "a"', grammarc.Vocabulary([b"a", b""], end_tokens=[1]))
     with pytest.raises(grammarc.VocabularyError, match="another tokenizer"):
         LlamaLogitsProcessor(foreign, llm)
-    with pytest.raises(grammarc.BudgetError, match="5 tokens are enough"):
-        LlamaLogitsProcessor(compiled, llm, max_tokens=4)
+    with pytest.raises(grammarc.BudgetError, match="4 tokens are enough"):
+        LlamaLogitsProcessor(compiled, llm, max_tokens=3)
     with pytest.raises(grammarc.ArgumentError, match="compiled grammar"):
         LlamaLogitsProcessor(TAGGED, llm)
     with pytest.raises(grammarc.ArgumentError, match="Llama"):
