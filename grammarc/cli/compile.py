@@ -11,11 +11,12 @@ import grammarc
 from grammarc.analysis import require_sentences
 from grammarc.cli.messages import tell
 from grammarc.cli.options import FILE, Reading, reading_options
+from grammarc.cli.tools import Tooling, Triggers, tool_options
 from grammarc_runtime.errors import ArgumentError
 
 
 @click.command("compile")
-@click.argument("path", metavar="GRAMMAR", type=FILE)
+@click.argument("path", metavar="[GRAMMAR]", type=FILE, required=False)
 @click.option(
     "--vocab",
     required=True,
@@ -30,16 +31,29 @@ from grammarc_runtime.errors import ArgumentError
     multiple=True,
     help="The id or spelling of a token that ends a generation, replacing the vocabulary's own. Repeatable.",
 )
+@tool_options
 @reading_options
 def command(
-    path: Path, vocab: str, output: Path | None, end_tokens: tuple[str, ...], reading: Reading
+    path: Path | None,
+    vocab: str,
+    output: Path | None,
+    end_tokens: tuple[str, ...],
+    tooling: Tooling | None,
+    triggers: Triggers | None,
+    reading: Reading,
 ) -> None:
-    """Compile GRAMMAR for a vocabulary and save it. If that fails, the output is left as it was."""
+    """Compile GRAMMAR, or a reply with --tools, and save it. If that fails, the output is left as it was."""
     # What is quick to check comes before what is slow to do.
-    grammar = reading.read(path)
-    require_sentences(grammar)
-    output = output or path.with_suffix(".grc")
-    _check_output(output, [path, Path(vocab), *grammar.imports, *reading.document_paths])
+    if tooling and not path:
+        grammar, inputs = tooling.for_vocabulary(vocab, reading).grammar, tooling.inputs
+    elif path and not tooling:
+        grammar, inputs = reading.read(path), [path]
+        require_sentences(grammar)
+        grammar = triggers.before(grammar, reading.limits) if triggers else grammar
+    else:
+        raise click.UsageError("give either GRAMMAR or --tools FILE.json")
+    output = output or inputs[0].with_suffix(".grc")
+    _check_output(output, [*inputs, Path(vocab), *grammar.imports, *reading.document_paths])
     ends = [int(token) if token.isascii() and token.isdigit() else token for token in end_tokens]
     vocabulary = grammarc.Vocabulary.load(vocab, end_tokens=ends or None)
     grammarc.compile(grammar, vocabulary, limits=reading.limits, progress=True).save(output)

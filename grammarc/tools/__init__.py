@@ -1,0 +1,10 @@
+"""Tool calls: a grammar for a model's whole reply, and the parser of that reply.
+
+`definitions` reads the tools. A module of `formats` lays out a reply from the pieces that `parts` makes, and
+reads one into `messages`. `conversation` puts both around a search.
+"""
+
+from grammarc.tools.conversation import chat
+from grammarc.tools.tool_calls import ToolCalls
+
+__all__ = ["ToolCalls", "chat"]

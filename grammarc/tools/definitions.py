@@ -1,0 +1,142 @@
+"""Reads OpenAI-style tool definitions, and places faults in them."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from grammarc.source import Source
+from grammarc.syntax.dfa import Dfa
+from grammarc.syntax.json_schema import source_from_object
+from grammarc.syntax.json_schema.sources import Steps, locate, pointer_to
+from grammarc_runtime.errors import ArgumentError, GrammarError, Location
+
+ToolsInput: TypeAlias = Sequence[Mapping[str, Any]] | os.PathLike[str]
+
+_EXAMPLE = '{"type": "function", "function": {"name": "forecast", "parameters": {...}}}'
+# A schema under one of these would be overlooked, and the tool left with no arguments.
+_OTHER_SCHEMA_KEYS = ("input_schema", "inputSchema", "schema", "params", "arguments", "properties")
+_IN_MEMORY = "<tools>"
+_TOO_DEEP = "the tools are nested too deeply; move the inner parts of their schemas into $defs"
+
+
+@dataclass(frozen=True)
+class Tool:
+    name: str
+    # The definition as chat templates expect it under "function". It always has "parameters".
+    function: dict[str, Any]
+    # The document that lists the tools, and the way to this one's "function" in it.
+    source: Source
+    steps: Steps
+    has_schema: bool
+
+    @property
+    def schema_name(self) -> str:
+        """The path that locations within `schema` have, until `relocate` replaces it."""
+        return f"{self.source.name}#{pointer_to(self.steps)}"
+
+    def schema(self) -> Source:
+        return source_from_object(self.function["parameters"], name=self.schema_name)
+
+    def locate(self, *steps: str | int) -> Location:
+        return _locate(self.source, (*self.steps, *steps))
+
+    def relocate(self, location: Location | None) -> Location:
+        """A place in the tool's schema, as a place in the list of tools."""
+        if not self.has_schema:
+            return self.locate()
+        value, steps = self.function["parameters"], []
+        pointer = location.pointer if location and location.path == self.schema_name else None
+        for part in (pointer or "").split("/")[1:]:
+            step = int(part) if isinstance(value, list) else part.replace("~1", "/").replace("~0", "~")
+            steps.append(step)
+            value = value[step]
+        return self.locate("parameters", *steps)
+
+
+def read_tools(given: ToolsInput) -> tuple[Source, list[Tool]]:
+    source = Source.read(Path(given)) if isinstance(given, os.PathLike) else _source_of_list(given)
+    try:
+        document = json.loads(source.text)
+    except json.JSONDecodeError as error:
+        raise source.error(f"the tools are not valid JSON: {error.msg}", error.pos) from None
+    except ValueError:
+        raise GrammarError("a number in the tools has too many digits", Location(source.name)) from None
+    except RecursionError:
+        raise GrammarError(_TOO_DEEP, Location(source.name)) from None
+    # A saved request body holds the list under "tools".
+    steps: Steps = ("tools",) if isinstance(document, dict) and "tools" in document else ()
+    entries = document["tools"] if steps else document
+    if not isinstance(entries, list):
+        raise GrammarError(f"the tools must be a list, such as [{_EXAMPLE}]", _locate(source, steps))
+    tools: dict[str, Tool] = {}
+    for index, entry in enumerate(entries):
+        tool = _read_tool(entry, source, (*steps, index))
+        if tools.setdefault(tool.name, tool) is not tool:
+            raise GrammarError(f"two tools are named {tool.name!r}; rename one", tool.locate("name"))
+    return source, list(tools.values())
+
+
+def _read_tool(entry: Any, source: Source, steps: Steps) -> Tool:
+    def fault(message: str, *keys: str) -> GrammarError:
+        return GrammarError(message, _locate(source, (*steps, *keys)))
+
+    if isinstance(entry, dict) and entry.get("type", "function") != "function":
+        raise fault(f'only tools of the type "function" can be called, not {entry["type"]!r:.40}', "type")
+    if isinstance(entry, dict) and "function" in entry:
+        entry, steps = entry["function"], (*steps, "function")
+    if not isinstance(entry, dict) or "name" not in entry:
+        raise fault(f"a tool must be an object with a name, such as {_EXAMPLE}")
+    name = entry["name"]
+    if not isinstance(name, str) or not name or name != name.strip() or not is_one_line(name):
+        raise fault("a tool's name must be one line of text, with no space at either end", "name")
+    parameters = entry.get("parameters")
+    if parameters is None and (misplaced := [key for key in _OTHER_SCHEMA_KEYS if key in entry]):
+        raise fault(f'tool {name!r}: its JSON Schema belongs under "parameters"', misplaced[0])
+    if parameters is not None and not isinstance(parameters, dict):
+        raise fault(f'tool {name!r}: "parameters" must be a JSON Schema object', "parameters")
+    function = {key: value for key, value in entry.items() if key != "type"}
+    function["parameters"] = parameters or {"type": "object", "properties": {}}
+    return Tool(name, function, source, steps, has_schema=bool(parameters))
+
+
+def is_one_line(name: str) -> bool:
+    return "\n" not in name and Dfa.anything().matches(name)
+
+
+def _source_of_list(given: Any) -> Source:
+    if isinstance(given, str | bytes) or not isinstance(given, Sequence):
+        raise ArgumentError(
+            f"tools must be a list such as [{_EXAMPLE}], or the Path of a JSON file, "
+            f"not a {type(given).__name__}"
+        )
+    try:
+        return _ListSource(json.dumps(list(given), default=_plain))
+    except (TypeError, ValueError) as error:
+        raise GrammarError(f"the tools are not JSON: {error}", Location(_IN_MEMORY)) from None
+    except RecursionError:
+        raise GrammarError(_TOO_DEEP, Location(_IN_MEMORY)) from None
+
+
+class _ListSource(Source):
+    """The JSON text of tools that were given as Python objects."""
+
+    @property
+    def name(self) -> str:
+        return _IN_MEMORY
+
+
+def _plain(value: object) -> Any:
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, type):
+        return json.loads(source_from_object(value).text)
+    raise TypeError(f"they hold a {type(value).__name__}; use only dicts, lists, strings, numbers and None")
+
+
+def _locate(source: Source, steps: Steps) -> Location:
+    return locate(source, steps) if source.path else Location(source.name, pointer=pointer_to(steps))

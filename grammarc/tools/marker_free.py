@@ -1,0 +1,81 @@
+"""Text that holds no marker.
+
+Every marker has one `<`, at its start, and the markup that follows a text never continues one. So a text that
+is free of markers by itself cannot form one with its neighbours.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import lru_cache
+
+from grammarc.expressions import Ranges, complement_ranges, merge_ranges
+from grammarc.syntax.dfa import Dfa, follow
+from grammarc.syntax.json_schema.shapes import StringShape
+from grammarc_runtime.limits import Limits
+
+# Each state of a string costs a walk over the vocabulary when compiling. A length bound multiplies them,
+# because masks differ for each distance to the bound up to the length of the longest token.
+_MOST_STATES_FOR_MARKERS, _MOST_STATES_FOR_OPENINGS = 1500, 6000
+_MOST_DISTANCES = 100
+# Enough to tell a marker from nearly all ordinary markup: `<|`, or three letters of a tag.
+_OPENING_LETTERS = 3
+
+
+@lru_cache(maxsize=32)
+def text_without(markers: tuple[str, ...]) -> Dfa:
+    """A state is the start of a marker that the text ends with."""
+    starts = {marker[:length] for marker in markers for length in range(len(marker))}
+
+    def successors(start: str) -> Iterator[tuple[Ranges, str]]:
+        longer = {
+            marker[len(start)]: marker[: len(start) + 1] for marker in markers if marker.startswith(start)
+        }
+        longer.setdefault("<", "<")
+        yield from ((((ord(c), ord(c)),), after) for c, after in longer.items() if after not in markers)
+        yield complement_ranges(merge_ranges((ord(c), ord(c)) for c in longer)), ""
+
+    return Dfa.build("", successors, starts.__contains__)
+
+
+def not_starting_with(prefix: str) -> Dfa:
+    """The non-empty texts that do not begin with `prefix`."""
+
+    def successors(matched: int) -> Iterator[tuple[Ranges, int]]:
+        expected = ((ord(prefix[matched]),) * 2,) if matched >= 0 else ()
+        yield complement_ranges(expected), -1
+        if expected and matched + 1 < len(prefix):
+            yield expected, matched + 1
+
+    return Dfa.build(0, successors, lambda matched: matched != 0)
+
+
+def strings_without(
+    shape: StringShape, markers: tuple[str, ...], limits: Limits
+) -> tuple[StringShape, tuple[str, ...]]:
+    """The strings of `shape` that hold no marker, and what else they had to lose to stay cheap to compile."""
+    if shape.values is not None:
+        kept = frozenset(value for value in shape.values if not any(marker in value for marker in markers))
+        return replace(shape, values=kept), ()
+    language = shape.language or Dfa.anything()
+    opening = sum(
+        follow(language.transitions, at, "<") is not None for at in range(len(language.transitions))
+    )
+    if not opening:
+        return shape, ()
+    copies = opening * (shape.length.least + 1)
+    if shape.length.most is not None:
+        copies *= min(shape.length.most, _MOST_DISTANCES)
+    ways = ((markers, _MOST_STATES_FOR_MARKERS), (_openings(markers), _MOST_STATES_FOR_OPENINGS))
+    affordable = (each for each, most in ways if copies * len(text_without(each).transitions) <= most)
+    kept_out = next(affordable, ("<",))
+    narrowed = language.intersect(
+        text_without(kept_out), limits=limits, what="a string that must hold no marker"
+    )
+    return replace(shape, language=narrowed), () if kept_out == markers else kept_out
+
+
+def _openings(markers: tuple[str, ...]) -> tuple[str, ...]:
+    openings = ("<|" if m[1] == "|" else m[: 1 + (m[1] == "/") + _OPENING_LETTERS] for m in markers)
+    return tuple(dict.fromkeys(openings))
