@@ -121,7 +121,7 @@ def _parse(text: str) -> tuple[str | list[Any], dict[str, Any]]:
     if isinstance(value, str):
         return value, {}
     if isinstance(value, dict) and ("prompt" in value) != ("messages" in value):
-        prompt = value.get("prompt", value.get("messages"))
+        prompt = value["prompt" if "prompt" in value else "messages"]
         are_messages = isinstance(prompt, list) and all(isinstance(message, dict) for message in prompt)
         if isinstance(prompt, str) if "prompt" in value else are_messages:
             return prompt, {"id": value["id"]} if "id" in value else {}

@@ -103,7 +103,9 @@ MISUSES = """
     def scores(model, prompt="a"):
         return grammarc.choose(model, ["a", "b", "abc abc"], prompt)
 
-    path, byteless = sys.argv[1:]
+    path, byteless, *miscounted = sys.argv[1:]
+    for damaged in miscounted:
+        refused(lambda: grammarc.Model.load(damaged))
     small = open_llama(path, n_ctx=8, n_batch=2)
     context = Context(small, sequences=256, cells=8)  # More sequences than n_batch and n_ctx.
     assert len(context.extend([Extension(sequence, (5,), 1) for sequence in range(256)])) == 256
@@ -161,8 +163,12 @@ MISUSES = """
 def test_no_misuse_kills_the_process(tiny_path, tmp_path):
     byteless = tmp_path / "byteless.gguf"
     byteless.write_bytes(tiny_path.read_bytes().replace(b"<0xE2>", b"<0xE1 "))
+    experts = write_tiny_model(tmp_path / "experts.gguf", architecture="beam").read_bytes()
+    miscounted = [tmp_path / "expert_count", tmp_path / "expert_used_count"]
+    for path in miscounted:
+        path.write_bytes(experts.replace(path.name.encode(), path.name.upper().encode()))
     finished = subprocess.run(
-        [sys.executable, "-c", textwrap.dedent(MISUSES), tiny_path, byteless],
+        [sys.executable, "-c", textwrap.dedent(MISUSES), tiny_path, byteless, *miscounted],
         cwd=Path(__file__).parents[1],
         capture_output=True,
         text=True,
