@@ -31,17 +31,17 @@ _MAX_CACHED_ITEMS = 200_000
 _LABELS_KEPT = 6
 
 _Place: TypeAlias = tuple[State, int]
-_Item: TypeAlias = tuple[State, int, "_Frame"]
+Item: TypeAlias = tuple[State, int, "_Frame"]
 _Labels: TypeAlias = tuple[str, ...]
 
-_recognisers: WeakKeyDictionary[Grammar, _Recogniser] = WeakKeyDictionary()
+_recognisers: WeakKeyDictionary[Grammar, Recogniser] = WeakKeyDictionary()
 
 
 def find_mismatch(grammar: Grammar, text: str) -> Mismatch | None:
     """Why `text` is not a sentence, or None if it is one. Named tokens are read by their spelling."""
     if grammar not in _recognisers:
         _refuse_unspelled_tokens(grammar)
-        _recognisers[grammar] = _Recogniser(RuleStates(grammar))
+        _recognisers[grammar] = Recogniser(RuleStates(grammar))
     return _recognisers[grammar].find_mismatch(text)
 
 
@@ -97,11 +97,11 @@ class _Prediction:
 @dataclass(eq=False, slots=True)
 class _Frame:
     prediction: _Prediction
-    exits: frozenset[_Item]
+    exits: frozenset[Item]
     # The innermost labelled rules around the call, outermost first; only for messages.
     labels: _Labels
 
-    def after(self, ended: Routine) -> list[_Item]:
+    def after(self, ended: Routine) -> list[Item]:
         places, leaves_frame = self.prediction.returns(ended)
         items = [(state, count, self) for state, count in places]
         return [*items, *self.exits] if leaves_frame else items
@@ -111,15 +111,15 @@ class _Frame:
 
 
 @dataclass(eq=False, slots=True)
-class _Configuration:
+class Configuration:
     """`waiting` items are about to read or call; `called` holds the frames of those calls."""
 
-    waiting: list[_Item]
+    waiting: list[Item]
     called: list[_Frame]
     is_complete: bool
-    successors: dict[str, _Configuration] = field(default_factory=dict)
+    successors: dict[str, Configuration] = field(default_factory=dict)
 
-    def reads(self) -> Iterator[tuple[Readable, _Item]]:
+    def reads(self) -> Iterator[tuple[Readable, Item]]:
         for state, count, frame in self.waiting:
             for what, target, new_count in _reads(state, count):
                 yield what, (target, new_count, frame)
@@ -128,52 +128,57 @@ class _Configuration:
                 yield what, (target, new_count, frame)
 
 
-class _Recogniser:
-    def __init__(self, states: RuleStates) -> None:
+class Recogniser:
+    def __init__(self, states: RuleStates, *, forgets: bool = True) -> None:
+        """Unless it `forgets`, equal configurations are always the same object."""
+        self._forgets = forgets
         self._accept = states.accept
         self._first_item = (states.start, 0, _Frame(_Prediction(states.accept.routine), frozenset(), ()))
         self._predictions: dict[Routine, _Prediction] = {}
         self._start_afresh()
 
+    def start(self) -> Configuration:
+        return self._configuration(frozenset([self._first_item]))
+
     def find_mismatch(self, text: str) -> Mismatch | None:
-        configuration = self._configuration(frozenset([self._first_item]))
+        configuration = self.start()
         for offset, character in enumerate(text):
-            following = configuration.successors.get(character) or self._step(configuration, character)
+            following = configuration.successors.get(character) or self.step(configuration, character)
             if following is None:
                 return _mismatch(configuration, offset, character)
             configuration = following
         return None if configuration.is_complete else _mismatch(configuration, len(text), "")
 
     def _start_afresh(self) -> None:
-        self._frames: dict[tuple[Routine, frozenset[_Item], _Labels], _Frame] = {}
-        self._configurations: dict[frozenset[_Item], _Configuration] = {}
+        self._frames: dict[tuple[Routine, frozenset[Item], _Labels], _Frame] = {}
+        self._configurations: dict[frozenset[Item], Configuration] = {}
         self._cached_items = 0
 
-    def _step(self, configuration: _Configuration, character: str) -> _Configuration | None:
+    def step(self, configuration: Configuration, character: str) -> Configuration | None:
         if "\ud800" <= character <= "\udfff":
             return None
         items = frozenset(item for what, item in configuration.reads() if _matches(what, character))
         if not items:
             return None
-        if self._cached_items > _MAX_CACHED_ITEMS:
+        if self._forgets and self._cached_items > _MAX_CACHED_ITEMS:
             self._start_afresh()
         self._cached_items += 1
         following = configuration.successors[character] = self._configuration(items)
         return following
 
-    def _configuration(self, items: frozenset[_Item]) -> _Configuration:
+    def _configuration(self, items: frozenset[Item]) -> Configuration:
         if known := self._configurations.get(items):
             return known
         closure = _close(items)
         waiting = [item for item in closure if item[0].moves.reads or item[0].moves.calls]
         is_complete = any(state is self._accept for state, _, _ in closure)
-        made = self._configurations[items] = _Configuration(waiting, self._call(waiting), is_complete)
+        made = self._configurations[items] = Configuration(waiting, self._call(waiting), is_complete)
         self._cached_items += len(closure)
         return made
 
-    def _call(self, waiting: list[_Item]) -> list[_Frame]:
+    def _call(self, waiting: list[Item]) -> list[_Frame]:
         """One frame for each routine that the items call."""
-        exits: defaultdict[Routine, list[_Item]] = defaultdict(list)
+        exits: defaultdict[Routine, list[Item]] = defaultdict(list)
         labels: defaultdict[Routine, list[_Labels]] = defaultdict(list)
         for state, count, frame in waiting:
             for callee, target in state.moves.calls:
@@ -183,7 +188,7 @@ class _Recogniser:
                     labels[callee].append(frame.labels_at(state.routine))
         return [self._frame(callee, frozenset(exits[callee]), min(labels[callee])) for callee in exits]
 
-    def _frame(self, callee: Routine, exits: frozenset[_Item], labels: _Labels) -> _Frame:
+    def _frame(self, callee: Routine, exits: frozenset[Item], labels: _Labels) -> _Frame:
         if known := self._frames.get((callee, exits, labels)):
             return known
         if callee not in self._predictions:
@@ -193,10 +198,10 @@ class _Recogniser:
         return made
 
 
-def _close(items: Iterable[_Item]) -> list[_Item]:
+def _close(items: Iterable[Item]) -> list[Item]:
     """The items, and all that they lead to by jumps and returns."""
     # Of two counts that have both reached the minimum, the lower can do all that the higher can.
-    lowest: dict[_Item, int] = {}
+    lowest: dict[Item, int] = {}
     pending = list(items)
     while pending:
         state, count, frame = pending.pop()
@@ -233,7 +238,7 @@ def _extended(outer: _Labels, inner: Iterable[str | None]) -> _Labels:
     return outer
 
 
-def _mismatch(configuration: _Configuration, offset: int, found: str) -> Mismatch:
+def _mismatch(configuration: Configuration, offset: int, found: str) -> Mismatch:
     literals: set[str] = set()
     ranges: list[tuple[int, int]] = []
     for what, _ in configuration.reads():

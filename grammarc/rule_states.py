@@ -70,8 +70,8 @@ class State:
 class Routine:
     """What can be called: a rule, or the item of a counted repeat."""
 
-    def __init__(self, label: str | None) -> None:
-        self.label = label
+    def __init__(self, label: str | None, body: Expression) -> None:
+        self.label, self.body = label, body
         self.end = State(self)
         self.start = self.end
 
@@ -83,7 +83,7 @@ class RuleStates:
         self._is_productive = productivity(grammar)
         self._is_nullable = nullability(grammar)
         self._routines: dict[str | int, Routine] = {}
-        outside = Routine(None)
+        outside = Routine(None, Reference(grammar.root))
         self.accept = State(outside)
         self.start = State(outside)
         if self._is_productive(grammar.rules[grammar.root].body):
@@ -91,7 +91,7 @@ class RuleStates:
 
     def _routine(self, key: str | int, body: Expression, label: str | None = None) -> Routine:
         if key not in self._routines:
-            routine = Routine(label)
+            routine = Routine(label, body)
             routine.start = self._enter(body, routine.end)
             self._routines.setdefault(key, routine)
         return self._routines[key]
