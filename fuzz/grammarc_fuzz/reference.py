@@ -72,15 +72,20 @@ class _Machine:
 
 def _derivable(machines: list[_Machine], allows: Callable[[frozenset[int]], bool]) -> set[_Machine]:
     """The machines that match something using only the symbol sets allowed. Each keeps only such edges."""
+    callers = defaultdict(list)
+    for machine in machines:
+        for _, called, _ in machine.edges:
+            callers[called].append(machine)
     found: set[_Machine] = set()
-    while True:
-        known = len(found)
-        for machine in machines:
+    pending = dict.fromkeys(machines)
+    while pending:
+        batch, pending = pending, {}
+        for machine in batch:
             machine.keep(lambda label: label in found if isinstance(label, _Machine) else allows(label))
-            if machine.can_finish(0, 0):
+            if machine not in found and machine.can_finish(0, 0):
                 found.add(machine)
-        if len(found) == known:
-            return found
+                pending.update(dict.fromkeys(callers[machine]))
+    return found
 
 
 class _Translation:

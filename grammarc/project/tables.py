@@ -20,7 +20,7 @@ _KIND_NAMES = {str: "a string", int: "a whole number", bool: "true or false", li
 
 @dataclass(frozen=True)
 class Table:
-    """`name` is dotted, and empty for the whole file. `offset` is about where the table starts in the text."""
+    """`name` is dotted, and empty for the whole file. `offset` is about where the table starts."""
 
     source: Source
     name: str

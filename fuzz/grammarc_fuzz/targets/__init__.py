@@ -1,0 +1,26 @@
+"""Fuzzing targets for grammarc's own readers: `python -m grammarc_fuzz.targets NAME`.
+
+Each takes any bytes. It may refuse them with a `GrammarcError`; any other exception is a finding.
+"""
+
+from __future__ import annotations
+
+import importlib
+
+from grammarc_fuzz.targets.target import Target
+
+MODULE_BY_TARGET = {
+    "gbnf": "grammar_text",
+    "lark": "grammar_text",
+    "regex": "grammar_text",
+    "schema": "schema",
+    "gguf": "gguf_file",
+    "grc": "grc_file",
+    "tools": "tool_replies",
+}
+
+
+def load_target(name: str) -> Target:
+    """Imported only now, so that a fuzzer can instrument what it imports."""
+    target: Target = getattr(importlib.import_module(f"{__name__}.{MODULE_BY_TARGET[name]}"), name.upper())
+    return target

@@ -1,0 +1,71 @@
+"""The parsers of tool calls, which must take any text. Each input goes to every format."""
+
+from __future__ import annotations
+
+import json
+from functools import cache
+from itertools import pairwise
+from random import Random
+
+from grammarc.tools import ToolCalls
+from grammarc.tools.messages import add_up
+from grammarc_fuzz.targets.target import Target, words
+
+_PARAMETERS = {
+    "type": "object",
+    "properties": {
+        "s": {"type": "string"},
+        "n": {"type": "integer"},
+        "u": {"type": ["string", "number", "null"]},
+        "o": {"type": ["object", "array"]},
+    },
+}
+_TOOLS = [{"type": "function", "function": {"name": "f", "parameters": _PARAMETERS}}]
+_REPLIES = [
+    "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>Yes.<|return|>",
+    ' to=f<|channel|>analysis <|constrain|>xml<|message|><rfl:parameter name="s">\nx\n</rfl:parameter>\n'
+    '<rfl:parameter name="n">\n3\n</rfl:parameter><|end|><|start|>assistant to=f<|channel|>analysis '
+    '<|constrain|>xml<|message|><rfl:parameter name="u">\nnull\n<rfl:parameter name="o">\n[1]\n<|call|>',
+    ' to=functions.f<|channel|>commentary json<|message|>{"s": "x"}<|call|>',
+    '<|channel|>commentary to=functions.f <|constrain|>json<|message|>{"o": {"a": [1]}}<|call|>',
+    '<think>Hm.</think>Wait.\n<tool_call>\n{"name": "f", "arguments": {"s": "\\u00e9}"}}\n</tool_call>',
+    '<tool_call>{"arguments": {"n": 1}, "name": "f"}</tool_call>\n<tool_call>\n{"name": "g"}<|im_end|>',
+]
+
+
+@cache
+def _parsers() -> list[ToolCalls]:
+    formats = [ToolCalls(_TOOLS, format=name) for name in ("harmony-xml", "harmony", "hermes")]
+    return [*formats, ToolCalls(_TOOLS, format="hermes", reasoning="started")]
+
+
+def _check(data: bytes) -> None:
+    """However the text is cut, its deltas must add up to the same message, which is plain JSON."""
+    text, random = data.decode(errors="replace"), Random(data)
+    cuts = sorted(random.randint(0, len(text)) for _ in range(random.choice([1, 5, len(text)])))
+    for parser in _parsers():
+        message, stream = parser.parse(text), parser.stream()
+        deltas = [
+            delta for start, end in pairwise([0, *cuts, len(text)]) for delta in stream.feed(text[start:end])
+        ]
+        assert add_up([*deltas, *stream.close()]) == message, f"{parser.format} differs when cut at {cuts}"
+        json.dumps(message)
+        for call in message["tool_calls"] if parser.format == "harmony-xml" else ():
+            # Only this format writes the JSON itself; the others pass on the model's.
+            assert call.get("open") or isinstance(json.loads(call["function"]["arguments"]), dict)
+
+
+TOOLS = Target(
+    _check,
+    lambda: [reply.encode() for reply in _REPLIES],
+    [
+        *words("<|channel|> <|message|> <|end|> <|start|> <|call|> <|return|> <|constrain|> <|im_end|> <|"),
+        *words(
+            "assistant analysis final commentary to= functions. xml json <think> </think> </rfl:parameter>"
+        ),
+        *words(r'<tool_call> </tool_call> "name" "arguments" "> { } [ ] " \ \ud800 : , NaN 1e999 null'),
+        b'<rfl:parameter name="',
+        b"\n",
+        b" ",
+    ],
+)
