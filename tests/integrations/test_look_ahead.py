@@ -109,6 +109,13 @@ def test_generated_configurations_agree_with_the_plain_search(llm):
     check()
 
 
+@pytest.mark.parametrize("prompt", ["a", "b", "c", "ab"])
+def test_when_length_is_rewarded_a_path_can_overtake_one_that_has_ended(llm, prompt):
+    config = BeamSearchConfig(k_progress=[3, -1], length_cost=-40)
+    completion = BeamSearchCompletion(llm, 'root ::= "\\n" | "x" [d-h]{5} | "y\\n"', config)
+    assert completion.completion_beam_search(prompt).startswith("x")
+
+
 def test_a_level_wider_than_llama_cpp_s_sequences(llm, batch_sizes):
     config = BeamSearchConfig(max_depth=2, end_token=None, k_progress=[20, 15, 2], length_cost=-9)
     check_against_reference(llm, "root ::= [a-z]{8,12}", "wide", config, 8)
