@@ -9,6 +9,7 @@ from typing import cast
 import click
 
 import grammarc
+from grammarc.cli.listed import project_grammars
 from grammarc.cli.messages import tell
 from grammarc.cli.options import FILE, Reading, reading_options
 from grammarc.lint import Code, Finding, find_mistakes
@@ -18,7 +19,7 @@ from grammarc_runtime.errors import GrammarcError
 
 
 @click.command("lint")
-@click.argument("paths", metavar="GRAMMAR...", nargs=-1, required=True, type=FILE)
+@click.argument("paths", metavar="[GRAMMAR]...", nargs=-1, type=FILE)
 @click.option("--format", "style", type=click.Choice(list(FORMATS)), default="text", show_default=True)
 @click.option(
     "--ignore",
@@ -34,20 +35,22 @@ def command(
 ) -> None:
     """Find likely mistakes in each GRAMMAR, and exit with 1 if there are any.
 
+    With no GRAMMAR, check those that pyproject.toml lists.
     A comment that holds `grammarc: ignore[CODE]` silences a finding on its line or the next.
     """
+    grammars = [(path, reading) for path in paths] or project_grammars(reading)
     vocabulary = None if vocab is None else grammarc.Vocabulary.load(vocab)
     findings: list[Finding] = []
     unreadable = False
-    for path in paths:
+    for path, its in grammars:
         try:
             findings += find_mistakes(
                 path,
-                syntax=reading.syntax,
-                limits=reading.limits,
+                syntax=its.syntax,
+                limits=its.limits,
                 vocabulary=vocabulary,
                 ignore=ignore,
-                **(reading.options if len(paths) == 1 else _options_for(path, reading)),
+                **(its.options if len(paths) == 1 else _options_for(path, its)),
             )
         except GrammarcError as error:
             tell(

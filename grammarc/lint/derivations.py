@@ -1,26 +1,24 @@
-"""Facts about the texts that expressions derive: a guess for each rule is improved until none changes."""
+"""Facts about the texts that expressions derive."""
 
 from __future__ import annotations
 
-import heapq
 from collections import defaultdict
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Generic, TypeVar
 
 from grammarc.expressions import (
     Characters,
     Choice,
     Expression,
-    Graph,
     Reference,
-    Repeat,
-    Sequence,
     Text,
     Token,
     children,
 )
-from grammarc.grammar import Grammar
-from grammarc.syntax.dfa import ENCODABLE, common_ranges, readable_character
+from grammarc.grammar import Grammar, Rule
+from grammarc.sampling.shortest import Shortest
+from grammarc.sampling.terminals import Terminals, needs_vocabulary
 
 Fact = TypeVar("Fact")
 
@@ -45,7 +43,10 @@ def used_rules(expression: Expression) -> list[str]:
 
 
 class Derived(Generic[Fact]):
-    """`combine` gives an expression's fact from those of its parts. It must only improve as they do."""
+    """Improves a guess for each rule until none changes.
+
+    `combine` gives an expression's fact from those of its parts, and must only improve as they do.
+    """
 
     def __init__(
         self,
@@ -80,49 +81,18 @@ class Derived(Generic[Fact]):
 
 
 def shortest_texts(grammar: Grammar) -> Callable[[Expression], str | None]:
-    """A shortest text of each expression, cut at LONGEST_EXAMPLE characters; None if it has no text."""
-    unknown: str | None = None
-    return Derived(grammar, unknown, _shortest).of
+    """A shortest text of each expression, reachable or not; None if it has none that is fit to show."""
+    every_rule = Rule(Choice(tuple(rule.body for rule in grammar.rules.values())))
+    whole = replace(grammar, rules={**grammar.rules, "": every_rule}, root="")
+    shortest = Shortest(whole, _WithoutVocabulary(None))
+
+    def text(expression: Expression) -> str | None:
+        length = shortest.lengths.get(id(expression))
+        return None if length is None or length > LONGEST_EXAMPLE else shortest.text(expression)
+
+    return text
 
 
-def _shortest(expression: Expression, of: Callable[[Expression], str | None]) -> str | None:
-    match expression:
-        case Text(literal):
-            return literal[:LONGEST_EXAMPLE]
-        case Characters(ranges):
-            return readable_character(usable) if (usable := common_ranges(ranges, ENCODABLE)) else None
-        case Token(spelling, ids, negated):
-            return "?" if negated else spelling or f"<[{ids[0][0]}]>"
-        case Sequence(items):
-            texts = [text for item in items if (text := of(item)) is not None]
-            return "".join(texts)[:LONGEST_EXAMPLE] if len(texts) == len(items) else None
-        case Choice(options):
-            return min(
-                (text for option in options if (text := of(option)) is not None), key=_order, default=None
-            )
-        case Repeat(item, minimum):
-            once = of(item) if minimum else ""
-            return once and (once * min(minimum, LONGEST_EXAMPLE))[:LONGEST_EXAMPLE]
-    assert isinstance(expression, Graph)
-    return _shortest_path(expression, of)
-
-
-def _order(text: str) -> tuple[int, str]:
-    return len(text), text
-
-
-def _shortest_path(graph: Graph, of: Callable[[Expression], str | None]) -> str | None:
-    leaving = defaultdict(list)
-    for source, label, target in graph.edges:
-        if (text := of(label)) is not None:
-            leaving[source].append((text, target))
-    queue, settled = [(0, "", 0)], set()
-    while queue:
-        _, text, state = heapq.heappop(queue)
-        if state in graph.accepting:
-            return text
-        if state not in settled:
-            settled.add(state)
-            for more, target in leaving[state]:
-                heapq.heappush(queue, (*_order((text + more)[:LONGEST_EXAMPLE]), target))
-    return None
+class _WithoutVocabulary(Terminals):
+    def simplest(self, terminal: Text | Characters | Token) -> str | None:
+        return "<token>" if needs_vocabulary(terminal) else super().simplest(terminal)

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 from grammarc.analysis import reachable_rules
+from grammarc.automaton.network import components
 from grammarc.expressions import Characters, Choice, Expression, Graph, Repeat, Sequence, Text
 from grammarc.grammar import Grammar
 from grammarc.lint.derivations import Derived, distinct_parts, used_rules
@@ -150,28 +151,14 @@ def _reached(successors: Mapping[int, list[int]], start: int) -> set[int]:
     return reached
 
 
-def _on_cycles(successors: Mapping[Vertex, list[Vertex]]) -> dict[Vertex, Vertex]:
-    """For each vertex on a cycle, one that stands for its strongly connected component (Kosaraju)."""
-    finished, seen = [], set()
-    pending = [(vertex, False) for vertex in successors]
-    while pending:
-        vertex, is_done = pending.pop()
-        if is_done:
-            finished.append(vertex)
-        elif vertex not in seen:
-            seen.add(vertex)
-            pending += [(vertex, True), *((target, False) for target in successors.get(vertex, ()))]
-    predecessors = defaultdict(list)
-    for vertex, targets in successors.items():
-        for target in targets:
-            predecessors[target].append(vertex)
-    components: dict[Vertex, Vertex] = {}
-    for leader in reversed(finished):
-        members = [leader] if leader in seen else []
-        seen.discard(leader)
-        for member in members:
-            members += [source for source in dict.fromkeys(predecessors[member]) if source in seen]
-            seen.difference_update(predecessors[member])
-        if len(members) > 1 or (members and leader in predecessors[leader]):
-            components.update(dict.fromkeys(members, leader))
-    return components
+def _on_cycles(successors: Mapping[Vertex, list[Vertex]]) -> dict[Vertex, int]:
+    """For each vertex on a cycle, a number for its strongly connected component."""
+    vertices = list(successors)
+    numbers = {vertex: number for number, vertex in enumerate(vertices)}
+    targets = [[numbers[target] for target in successors[vertex] if target in numbers] for vertex in vertices]
+    return {
+        vertices[member]: group[0]
+        for group in components(range(len(vertices)), targets.__getitem__)
+        for member in group
+        if len(group) > 1 or member in targets[member]
+    }

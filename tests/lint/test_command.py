@@ -90,3 +90,11 @@ def test_a_grammar_cannot_send_escape_codes():
 def test_every_code_is_documented():
     page = (Path(__file__).parents[2] / "docs/lint.md").read_text(encoding="utf-8")
     assert [code for code in Code if f"| `{code}` |" not in page] == []
+
+
+def test_with_no_arguments_the_project_s_grammars_are_checked_with_their_options():
+    listing = '[tool.grammarc]\ngrammars = ["*.lark"]\n'
+    Path("pyproject.toml").write_text(listing)
+    assert "spaced.lark:2:9: unbounded-whitespace" in lint().stdout
+    Path("pyproject.toml").write_text(listing + "options = { max_ignored = 8 }\n")
+    assert (lint().exit_code, lint().output) == (0, "")

@@ -46,6 +46,8 @@ def test_the_suggested_options_clear_their_findings():
     ("syntax", "text", "expected"),
     [
         ("gbnf", 'root ::= "a"\nspare ::= "b"+ [0-9]', ("unreachable-rule", 2, 1, "b0")),
+        ("gbnf", 'root ::= "a"\nspare ::= "b" <[7]>', ("unreachable-rule", 2, 1, "b<token>")),
+        ("gbnf", 'root ::= "a"\nspare ::= "b"{1000000}', ("unreachable-rule", 2, 1, None)),
         ("gbnf", 'root ::= "a"\nstart ::= item\nitem ::= "b"', ("unused-start", 2, 1, "b")),
         ("gbnf", 'root ::= "a" | b\nb ::= c\nc ::= "(" c ")"', ("unproductive-rule", 3, 1, "(((")),
         ("gbnf", 'root ::= "a" [ \\t]* "b"', ("unbounded-whitespace", 1, 19, " " * 24)),
