@@ -1,12 +1,12 @@
 """The internal interface through which other grammars embed JSON."""
 
 import itertools
-import json
 
 from grammarc.expressions import Text, sequence
 from grammarc.grammar import Grammar, Rule
 from grammarc.source import Source
 from grammarc.syntax.json_schema import JsonRules, Style, source_from_object
+from grammarc.syntax.json_schema.strings import raw_strings
 from grammarc_runtime.limits import Limits
 
 PARAMETERS = {
@@ -38,17 +38,13 @@ def test_the_parts_of_an_object():
     parts = alternative.properties
     types = {name: part.types() for name, part in parts.items()}
     assert types == {"code": {"string"}, "count": {"integer"}, "note": {"string", "null"}}
-    assert (alternative.required, alternative.others, alternative.independent) == ({"count"}, None, True)
+    assert alternative.required == {"count"}
     assert accepts(parts["code"].expression(), r'"\"ab\""')
-    assert accepts(parts["code"].raw_text(), '"ab"')
-    assert not accepts(parts["code"].raw_text(), '"abc"')
+    (raw,) = (raw_strings(shape, Limits()) for shape in parts["code"].strings())
+    assert accepts(raw, '"ab"')
+    assert not accepts(raw, '"abc"')
     assert accepts(parts["note"].without_strings().expression(), "null")
     assert not accepts(parts["note"].without_strings().expression(), '""')
-
-
-def test_related_properties_are_not_independent():
-    _, schema, _ = embed({**PARAMETERS, "dependentRequired": {"code": ["note"]}})
-    assert [alternative.independent for alternative in schema.objects()] == [False]
 
 
 def test_schemas_in_one_table_share_rules_but_not_definitions():
@@ -65,13 +61,6 @@ def test_keys_in_any_order():
     for keys in (keys for count in range(5) for keys in itertools.product(members, repeat=count)):
         valid = len(set(keys)) == len(keys) and "count" in keys and ("code" not in keys or "note" in keys)
         assert accepts(schema.expression(), "{" + ", ".join(map(members.get, keys)) + "}") == valid, keys
-
-
-def test_an_escaped_character_never_appears_raw():
-    _, schema, accepts = embed({"properties": {"<": {"enum": ["a<"]}, "p": {"pattern": "<"}}}, escaped="<")
-    for value in ({"<": "a<"}, {"p": "<"}, {"x<": "<"}):
-        assert not accepts(schema.expression(), json.dumps(value))
-        assert accepts(schema.expression(), json.dumps(value).replace("<", "\\u003c"))
 
 
 def test_bare_integers():

@@ -80,7 +80,7 @@ def test_multiples_are_exact(divisor, negated):
     rule = {"multipleOf": divisor}
     schema = {"type": "number", "minimum": -30, **({"not": rule} if negated else rule)}
     grammar = read_quietly(schema)
-    for value in [*range(-40, 45), 1000, 21000, 10**20, *(n / 20 for n in range(-30, 70)), 0.07, 0.075, 60.0]:
+    for value in [*range(-40, 45), 1000, 21000, 10**13, *(n / 20 for n in range(-30, 70)), 0.07, 0.075, 60.0]:
         assert grammar.accepts(json.dumps(value)) == holds(schema, value), value
     for text in draw_documents(schema, random.Random(0), 15):
         assert holds(schema, json.loads(text)), text
@@ -100,6 +100,8 @@ def test_multiples_are_exact(divisor, negated):
         ({"not": {"type": "integer"}}, "9007199254740992.5"),
         ({"not": {"const": 0.1}}, "0.10000000000000001"),
         ({"multipleOf": 3}, "9007199254740993.0"),
+        ({"multipleOf": 3}, "9007199254740993"),
+        ({"not": {"multipleOf": 1.5}}, "-991999999999919999999999"),
         ({"type": "integer"}, "9" * 400 + ".0"),
     ],
 )

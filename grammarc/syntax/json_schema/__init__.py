@@ -13,12 +13,13 @@ A grammar that embeds JSON, such as that of a tool call, uses `JsonRules`:
         for name, part in alternative.properties.items():   # $refs resolve against the whole schema
             part.types()                # such as {"string", "null"}
             part.expression()
-            part.raw_text()             # its strings, unquoted and unescaped
             part.without_strings().expression()
+            part.strings()              # shapes, which `strings.raw_strings` writes unquoted and unescaped
+    schema.members(member, separator)   # its objects in another notation, such as XML
     table.rules, table.warnings, table.imports   # complete for the expressions asked for so far
 
-`Style(escaped="<")` keeps every marker that holds a `<` out of JSON strings, where it must be `\\u003c`.
-That does not apply to `raw_text`. `Style(bare_integers=True)` rules out `1.0` for an integer.
+`JsonRules(strings=...)` takes over the spelling of strings, for instance to keep markers out of them.
+`Style(bare_integers=True)` rules out `1.0` for an integer.
 """
 
 from __future__ import annotations

@@ -15,7 +15,7 @@ from grammarc.syntax.dfa import Dfa
 from grammarc_runtime.limits import Limits
 
 # A float holds any decimal of this many digits without loss.
-_SAFE_DIGITS = 15
+SAFE_DIGITS = 15
 
 
 class _Phase(Enum):
@@ -137,8 +137,8 @@ def decimals_between(
             phase = _Phase.ZERO
         compare = _Bound.after_whole_digit if whole else _Bound.after_fraction_digit
         comparisons = tuple(compare(*pair, digit) for pair in zip(bounds, state.comparisons, strict=True))
-        digits = min(state.digits + (counts and phase is not _Phase.ZERO), _SAFE_DIGITS + 1)
-        if digits > _SAFE_DIGITS:
+        digits = min(state.digits + (counts and phase is not _Phase.ZERO), SAFE_DIGITS + 1)
+        if digits > SAFE_DIGITS:
             return _State(phase, comparisons, state.divisions, digits)
         divide = Divisor.after_whole_digit if whole else Divisor.after_fraction_digit
         pairs = zip(divisors, state.divisions, strict=True)
@@ -166,7 +166,7 @@ def decimals_between(
             orders[0] >= 0
             and (high is None or orders[1] <= 0)
             and all(
-                division is not None and divisor.is_met(division, state.digits > _SAFE_DIGITS)
+                division is not None and divisor.is_met(division, state.digits > SAFE_DIGITS)
                 for divisor, division in zip(divisors, state.divisions, strict=True)
             )
         )

@@ -2,7 +2,7 @@
 
 A number must be valid both as the decimal that is written and as the float that a parser rounds it to.
 Rounding keeps order, so it is enough to move each bound inwards to a float. Divisibility survives rounding
-for up to 15 digits. Bare integers are taken to be read exactly.
+for up to 15 digits. Bare integers are compared with bounds exactly.
 """
 
 from __future__ import annotations
@@ -10,13 +10,24 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise
 
-from grammarc.expressions import NOTHING, Characters, Expression, Repeat, Text, choice, optional, sequence
-from grammarc.syntax.json_schema.digits import Divisor, decimals_between
+from grammarc.expressions import (
+    NOTHING,
+    Characters,
+    Expression,
+    Graph,
+    Repeat,
+    Text,
+    choice,
+    optional,
+    sequence,
+)
+from grammarc.syntax.json_schema.digits import SAFE_DIGITS, Divisor, decimals_between
 from grammarc.syntax.json_schema.shapes import Number, NumberShape, as_written
 from grammarc.syntax.json_schema.spelling import ranges_of
 from grammarc_runtime.limits import Limits
@@ -116,7 +127,12 @@ def _integers(
         return NOTHING
     first = 0 if low < 0 else math.floor(low) + 1 if above else math.ceil(low)
     last = None if high == math.inf else Decimal(math.ceil(high) - 1 if below else math.floor(high))
-    return decimals_between(Decimal(first), last, False, divisors, limits)
+    digits = decimals_between(Decimal(first), last, False, divisors, limits)
+    # A long integer may be rounded, which leaves it whole but changes what else divides it.
+    may_be_rounded = last is None or last >= 10**SAFE_DIGITS
+    if isinstance(digits, Graph) and may_be_rounded and divisors not in ((), (Divisor(1, 0, 0, True),)):
+        return replace(digits, max_edges=SAFE_DIGITS)
+    return digits
 
 
 def _floats(

@@ -44,8 +44,6 @@ class Style:
     any_order_up_to: int = 0
     # Integers are digits only, although since draft 6 `1.0` is an integer too.
     bare_integers: bool = False
-    # ASCII characters that appear in strings only as `\u00XX`, which keeps markers that hold one out.
-    escaped: str = ""
 
     def __post_init__(self) -> None:
         if self.whitespace not in ("flexible", "compact"):
@@ -86,17 +84,12 @@ class Spelling:
         self.space = table.shared("space", None, _space) if flexible else EMPTY
         self.comma = sequence(Text(","), self.space)
         self.colon = sequence(Text(":"), optional(Text(" "))) if flexible else Text(":")
-        self._must_escape = merge_ranges([(0, 0x1F), *ranges_of('"\\' + style.escaped)])
+        self._must_escape = merge_ranges([(0, 0x1F), *ranges_of('"\\')])
         self.plain = common_ranges(ENCODABLE, complement_ranges(self._must_escape))
-        self._escapes = {ord(character): f"\\u{ord(character):04x}" for character in style.escaped}
 
     def inside(self, text: str) -> str:
         """The one spelling of a listed string, without its quotes."""
         written = json.dumps(text, ensure_ascii=False)[1:-1]
-        if self._escapes:
-            written = "".join(
-                self._escapes.get(ord(c)) or json.dumps(c, ensure_ascii=False)[1:-1] for c in text
-            )
         return _SURROGATE.sub(lambda found: f"\\u{ord(found[0]):04x}", written)
 
     def literal(self, text: str) -> Text:

@@ -35,7 +35,7 @@ def quoted_strings(shape: StringShape, spelling: Spelling, limits: Limits) -> Ex
         return sequence(
             QUOTE, _all_but(shape.excluded, spelling) if shape.excluded else spelling.string_rest()
         )
-    language, length = string_language(shape, limits)
+    language, length = _language(shape, limits)
     if length == ANY_COUNT:
         return sequence(QUOTE, _through_the_quote(language, spelling))
     return sequence(QUOTE, _counted(language, length, spelling.character), QUOTE)
@@ -46,11 +46,11 @@ def raw_strings(shape: StringShape, limits: Limits) -> Expression:
     if shape.values is not None:
         encodable = (value for value in sorted(shape.values) if Dfa.anything().matches(value))
         return choice(*(Text(value) if value else EMPTY for value in encodable))
-    return _counted(*string_language(shape, limits), Characters)
+    return _counted(*_language(shape, limits), Characters)
 
 
 @lru_cache(maxsize=256)
-def string_language(shape: StringShape, limits: Limits) -> tuple[Dfa, Span]:
+def _language(shape: StringShape, limits: Limits) -> tuple[Dfa, Span]:
     """The shape as an automaton and a length, which has a minimum only if the automaton has one state."""
     language, length = shape.language or Dfa.anything(), shape.length
     what = "a string with both a pattern and a minLength or excluded values"

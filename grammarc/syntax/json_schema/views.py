@@ -12,19 +12,18 @@ from grammarc.expressions import Expression, choice
 from grammarc.grammar import Rule
 from grammarc.source import Source
 from grammarc.syntax.json_schema.documents import Library
-from grammarc.syntax.json_schema.formulas import Formula, Kinds, all_of, any_of
+from grammarc.syntax.json_schema.formulas import Formula, Kinds, all_of
 from grammarc.syntax.json_schema.keywords import KIND_BY_TYPE, KeywordReader
 from grammarc.syntax.json_schema.objects import listed_members
 from grammarc.syntax.json_schema.shapes import NumberShape, ObjectShape, Shape, StringShape
 from grammarc.syntax.json_schema.spelling import RuleTable, Style
-from grammarc.syntax.json_schema.strings import raw_strings
 from grammarc.syntax.json_schema.writer import StringWriter, Writer
 from grammarc_runtime.errors import GrammarError, GrammarWarning, Location
 from grammarc_runtime.limits import Limits
 
 
 class JsonRules:
-    """`rules` holds all that the expressions handed out so far refer to, under names that start `prefix`."""
+    """`rules` holds all that the expressions handed out so far refer to, under names that start `json:`."""
 
     def __init__(
         self,
@@ -32,10 +31,9 @@ class JsonRules:
         *,
         limits: Limits,
         lenient: bool = False,
-        prefix: str = "json:",
         strings: StringWriter | None = None,
     ) -> None:
-        self._writer = Writer(RuleTable(prefix), style, limits, lenient, strings)
+        self._writer = Writer(RuleTable("json:"), style, limits, lenient, strings)
         self._readers: list[KeywordReader] = []
 
     def add(self, source: Source, documents: Mapping[str, Any] | None = None) -> SchemaView:
@@ -66,11 +64,6 @@ class ObjectView:
 
     properties: dict[str, SchemaView]
     required: frozenset[str]
-    # The values of unlisted keys, if any such key is allowed. It says nothing of which keys those are.
-    others: SchemaView | None
-    # Whether any choice of valid `properties` that has the required ones is valid. It is not with
-    # dependencies, size bounds, or the conditions that `not` and `oneOf` leave.
-    independent: bool
 
 
 @dataclass(frozen=True)
@@ -108,10 +101,6 @@ class SchemaView:
             self._writer.report(gap)
         return cases
 
-    def raw_text(self) -> Expression:
-        """The valid strings, without quotes or escapes."""
-        return choice(*(raw_strings(case, self._writer.limits) for case in self.strings()))
-
     def types(self) -> frozenset[str]:
         """The names of the types that valid values have, with "integer" where all the numbers are whole."""
         cases = self._cases()
@@ -126,7 +115,7 @@ class SchemaView:
         return self._view(all_of(Kinds(kinds), self._formula))
 
     def objects(self) -> list[ObjectView]:
-        """The valid objects are the union of these. A plain object schema has exactly one."""
+        """Every valid object fits one of these. A plain object schema has exactly one."""
         with _shallow(self._source):
             views = (self._object(case) for case in self._cases() if isinstance(case, ObjectShape))
             return [view for view in views if view.required <= view.properties.keys()]
@@ -134,12 +123,8 @@ class SchemaView:
     def _object(self, shape: ObjectShape) -> ObjectView:
         layout = self._writer.layout(shape)
         slots = layout.declared | layout.mentioned
-        return ObjectView(
-            {name: self._view(slot.value) for name, slot in slots.items()},
-            frozenset(shape.required),
-            self._view(any_of(*(region.value for region in layout.regions))) if layout.regions else None,
-            not shape.clauses and len(shape.required) in shape.size and len(slots) in shape.size,
-        )
+        properties = {name: self._view(slot.value) for name, slot in slots.items()}
+        return ObjectView(properties, frozenset(shape.required))
 
     def _cases(self) -> tuple[Shape, ...]:
         with _shallow(self._source):
