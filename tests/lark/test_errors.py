@@ -23,6 +23,7 @@ DOUBLING = 'start: T40\nT0: "a"\n' + "".join(f"T{n + 1}: T{n} T{n}\n" for n in r
         ('start: A\nA: b\nb: "b"', "rules aren't allowed inside terminals", (2, 4)),
         ('start: _a\n?_a: "a"', "?rule modifier", (2, 2)),
         ('start: ("a"', "this ( is not closed", (1, 8)),
+        ('start: "a" B? | B\nB: (/b+/|?)*i', "unexpected '?'", (2, 10)),
         ('start "a"', "missing colon", (1, 7)),
         ('start: "a', "not closed", (1, 8)),
         ("start: 'a'", "double quotes", (1, 8)),

@@ -185,8 +185,8 @@ def _parse(source: Source) -> Any:
         if error.token.type == "_NL" and (bracket := _open_bracket(error)):
             problem = f"this {bracket} is not closed; a rule goes on to another line only at a |"
             raise source.error(problem, bracket.start_pos or 0) from None
-        reason = (
-            untyped._translate_parser_exception(parser.parse, error) or f"unexpected {str(error.token)!r}"
-        )
+        reason = f"unexpected {str(error.token)!r}"
+        with suppress(TypeError):  # Lark's search for a better message has a faulty log format.
+            reason = untyped._translate_parser_exception(parser.parse, error) or reason
         offset = min(error.token.start_pos or 0, len(source.text))
         raise source.error(reason[0].lower() + reason[1:], offset) from None
