@@ -19,11 +19,12 @@ from grammarc.cli.generate_many import answer_all, digest, read_lines
 from grammarc.cli.generate_options import model_options, search_options
 from grammarc.cli.messages import tell
 from grammarc.cli.options import FILE, Reading, reading_options
-from grammarc.inference import compiled_for
+from grammarc.cli.tools import Tooling, Triggers, tool_options
+from grammarc.grammar import Grammar
+from grammarc.inference import GrammarOptions, compiled_for
 from grammarc.syntax import source_of, syntax_of
 from grammarc_runtime.errors import ArgumentError
 from grammarc_runtime.files import replacing
-from grammarc_runtime.limits import Limits
 from grammarc_runtime.llama.model import Model, Prompt
 from grammarc_runtime.search.backend import Tokens
 from grammarc_runtime.search.entry import Stream, check_streamable, plant_tree, run_search
@@ -32,6 +33,7 @@ from grammarc_runtime.search.results import Result
 from grammarc_runtime.search.trace import Trace
 
 if TYPE_CHECKING:
+    from grammarc.cli.generate_tools import ToolReplies
     from grammarc_runtime.compiled import CompiledGrammar
 
 _STANDARD_ERROR = Path("-")
@@ -43,12 +45,22 @@ class Job:
 
     grammar: CompiledGrammar
     prompt_tokens: Callable[[Prompt], Tokens]
-    fields_of: Callable[[Result], dict[str, Any]]
-    """A result as `--json` prints it."""
+    replies: ToolReplies | None = None
+
+    def fields_of(self, result: Result) -> dict[str, Any]:
+        """A result as `--json` prints it."""
+        return result_fields(result) | (
+            {"message": self.replies.message(result.text)} if self.replies else {}
+        )
+
+    def text_of(self, result: Result) -> str:
+        return (
+            json.dumps(self.replies.message(result.text), ensure_ascii=False) if self.replies else result.text
+        )
 
 
 @click.command("generate")
-@click.argument("path", metavar="GRAMMAR|FILE.grc", type=FILE)
+@click.argument("path", metavar="[GRAMMAR|FILE.grc]", type=FILE, required=False)
 @click.option("--prompt", metavar="TEXT", help="A user's message for the model's chat template.")
 @click.option("--system", metavar="TEXT", help="A system message to put before it.")
 @click.option("--raw", is_flag=True, help="Continue the prompt as it is, without the chat template.")
@@ -74,9 +86,10 @@ class Job:
 )
 @model_options
 @search_options
+@tool_options
 @reading_options
 def command(
-    path: Path,
+    path: Path | None,
     prompt: str | None,
     system: str | None,
     raw: bool,
@@ -87,12 +100,15 @@ def command(
     explain: Path | None,
     load_model: Callable[[], Model],
     search: dict[str, Any],
+    tooling: Tooling | None,
+    triggers: Triggers | None,
     reading: Reading,
 ) -> None:
     """Search a model for the sentences of a grammar that best answer a prompt.
 
     Every result is a whole sentence within --max-tokens. The search is greedy unless its options choose
-    another. GRAMMAR is compiled once and cached.
+    another. GRAMMAR is compiled once and cached. With --tools, no GRAMMAR is needed, and a result is an
+    assistant's message as JSON.
     """
     # What is quick to check comes before the model, which is slow to load.
     _check_flags(
@@ -112,7 +128,7 @@ def command(
         check_streamable(settings)
     _check_destinations(explain, output)
     lines = None if input_path is None else read_lines(input_path)
-    make_job = _grammar_job(path, reading)
+    make_job = _tools_job(path, tooling, reading) if tooling else _grammar_job(path, triggers, reading)
 
     with load_model() as model:
         job = make_job(model)
@@ -123,7 +139,7 @@ def command(
         if lines is None:
             tokens = tokens_of(prompt or "")
             if stream:
-                _print_stream(Stream(model._backend, job.grammar, tokens, settings))
+                _print_stream(Stream(model._backend, job.grammar, tokens, settings), job)
             else:
                 _print_results(_search(model, job, tokens, settings, explain), job, as_json)
             return
@@ -137,28 +153,49 @@ def command(
             return {"results": [job.fields_of(result) for result in results]}
 
         setup = (_fingerprint(job.grammar), model.path.name, model.path.stat().st_size, settings, raw, system)
-        if bad := answer_all(lines, str(input_path), output, digest(repr(setup)), answer):
+        # Descriptions change the prompt, though not the grammar.
+        run = digest(repr(setup) + (job.replies.definitions if job.replies else ""))
+        if bad := answer_all(lines, str(input_path), output, run, answer):
             tell(f"{input_path}: skipped {bad:,} of {len(lines):,} lines; fix them and run again")
             sys.exit(1)
 
 
-def _grammar_job(path: Path, reading: Reading) -> Callable[[Model], Job]:
+def _grammar_job(path: Path | None, triggers: Triggers | None, reading: Reading) -> Callable[[Model], Job]:
     """Check now what needs no model, and return how to do the rest."""
     from grammarc_runtime.compiled import load
 
-    source: Path | CompiledGrammar = path
-    limits: Limits | None = reading.limits
+    if path is None:
+        raise click.UsageError("give GRAMMAR, FILE.grc or --tools FILE.json")
+    source: Path | Grammar | CompiledGrammar = path
+    options: GrammarOptions = {"syntax": reading.syntax, "limits": reading.limits, **reading.options}
     if path.suffix.lower() == ".grc":
-        source, limits = load(path, limits=limits), None
+        if triggers:
+            raise click.UsageError("--trigger has no effect on a compiled grammar; give it when compiling")
+        source, options["limits"] = load(path, limits=reading.limits), None
+    elif triggers:
+        source, options = triggers.before(reading.read(path), reading.limits), {"limits": reading.limits}
     else:
         source_of(path)
         syntax_of(path, reading.syntax)
 
     def make_job(model: Model) -> Job:
-        grammar = compiled_for(
-            source, model.vocabulary, progress=True, syntax=reading.syntax, limits=limits, **reading.options
-        )
-        return Job(grammar, model._prompt_tokens, result_fields)
+        return Job(compiled_for(source, model.vocabulary, progress=True, **options), model._prompt_tokens)
+
+    return make_job
+
+
+def _tools_job(path: Path | None, tooling: Tooling, reading: Reading) -> Callable[[Model], Job]:
+    from grammarc.cli.generate_tools import ToolReplies
+    from grammarc_runtime.compiled import load
+
+    if path and path.suffix.lower() != ".grc":
+        raise click.UsageError("--tools makes the grammar, so leave GRAMMAR out; see --response-schema")
+    options = tooling.options(reading)
+    saved = load(path, limits=reading.limits) if path else None
+
+    def make_job(model: Model) -> Job:
+        replies = ToolReplies(model, tooling.path, options, saved)
+        return Job(replies.grammar, replies.prompt_tokens, replies)
 
     return make_job
 
@@ -228,14 +265,18 @@ def _print_results(results: list[Result], job: Job, as_json: bool) -> None:
         return
     for result in results:
         score = f"{result.score:8.3f}  " if len(results) > 1 and sys.stdout.isatty() else ""
-        print(score + _for_output(result.text))
+        print(score + _for_output(job.text_of(result)))
     _print_notes(results)
 
 
-def _print_stream(stream: Stream) -> None:
-    for piece in stream:
-        print(_for_output(piece), end="", flush=True)
-    print()
+def _print_stream(stream: Stream, job: Job) -> None:
+    if job.replies:
+        for line in job.replies.delta_lines(stream):
+            print(_for_output(line), flush=True)
+    else:
+        for piece in stream:
+            print(_for_output(piece), end="", flush=True)
+        print()
     _print_notes([stream.result] if stream.result else [])
 
 

@@ -1,0 +1,56 @@
+"""`generate --tools`: prompts that show the model its tools, and results as parsed messages."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from grammarc.compile_cache import compile_cached
+from grammarc.tools.conversation import prepare_turn
+from grammarc.tools.messages import Message
+from grammarc.tools.tool_calls import ToolOptions
+from grammarc.tools.typed_arguments import to_json
+from grammarc_runtime.errors import ArgumentError
+from grammarc_runtime.llama.model import Model, Prompt
+from grammarc_runtime.search.backend import Tokens
+
+if TYPE_CHECKING:
+    from grammarc_runtime.compiled import CompiledGrammar
+
+
+class ToolReplies:
+    """One grammar serves every prompt. A reply is parsed as the answer to the prompt that was made last."""
+
+    def __init__(self, model: Model, path: Path, options: ToolOptions, saved: CompiledGrammar | None) -> None:
+        self._model = model
+        # Any message shows whether the template opens the reasoning.
+        self._turn = prepare_turn(model, [{"role": "user", "content": "Hello"}], path, **options)
+        grammar = self._turn.tools.grammar
+        digest = hashlib.sha256(grammar.source.text.encode()).hexdigest()
+        if saved and saved.describe()["source"]["sha256"] != digest:
+            raise ArgumentError(
+                f"the .grc file was not compiled from {path} with these tool options; "
+                "repeat the flags that it was compiled with, or leave the .grc file out"
+            )
+        limits = options.get("limits")
+        self.grammar = saved or compile_cached(grammar, model.vocabulary, limits=limits, progress=True)
+        self.definitions = json.dumps([tool.function for tool in self._turn.tools._tools])
+
+    def prompt_tokens(self, prompt: Prompt) -> Tokens:
+        messages: Any = prompt
+        if isinstance(prompt, str):
+            return self._model._prompt_tokens(prompt)
+        self._turn = prepare_turn(self._model, messages, self._turn.tools)
+        return self._turn.prompt
+
+    def message(self, text: str) -> Message:
+        return self._turn.message(text)
+
+    def delta_lines(self, pieces: Iterable[str]) -> Iterator[str]:
+        stream = self._turn.tools.stream()
+        for piece in pieces:
+            yield from map(to_json, stream.feed(piece))
+        yield from map(to_json, stream.close())
