@@ -73,7 +73,7 @@ def _smallest(problems: dict[Example, str | None]) -> Result[Example]:
     failing = [example for example, problem in problems.items() if problem is not None]
     if not failing:
         return Result(len(problems))
-    example = min(failing, key=len)
+    example = min(failing, key=lambda example: (len(example), example))
     return Result(len(problems), example, problems[example])
 
 

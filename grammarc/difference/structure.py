@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from grammarc.analysis import productivity, reachable_parts
@@ -10,6 +11,8 @@ from grammarc.automaton.network import components
 from grammarc.expressions import Choice, Expression, Graph, Reference, Repeat, Sequence, Text, Token, children
 from grammarc.grammar import Grammar, Rule
 from grammarc.sampling.terminals import needs_vocabulary
+
+_PARTS_COMPARED = 6
 
 
 def have_same_rules(old: Grammar, new: Grammar) -> bool:
@@ -46,8 +49,12 @@ def _outline(expression: Expression) -> Any:
 def _ordered_parts(grammar: Grammar, expression: Expression) -> list[Expression]:
     """Any pairing of options is sound. Sorting them by how they begin finds the right one more often."""
 
-    def beginning(part: Expression) -> str:
-        return repr([_outline(each) for each in (part, *_parts(grammar, part)[:3])])
+    def beginning(option: Expression) -> list[str]:
+        visited = [option]
+        for part in islice(visited, _PARTS_COMPARED):
+            # The order inside a choice is what may differ.
+            visited += [] if isinstance(part, Choice) else _parts(grammar, part)[:_PARTS_COMPARED]
+        return ["graph" if isinstance(part, Graph) else repr(_outline(part)) for part in visited]
 
     parts = _parts(grammar, expression)
     return sorted(parts, key=beginning) if isinstance(expression, Choice) else parts

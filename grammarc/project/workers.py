@@ -130,4 +130,8 @@ def _noting_problems(outcome: Outcome, context: str = "") -> Iterator[None]:
             outcome.errors.append(f"{'' if is_placed else f'{path}: '}{error}{context}")
         except MemoryError:
             outcome.errors.append(f"{path}: out of memory; lower --jobs, or the grammar's limits{context}")
+        except Exception as error:
+            # Even a fault of ours should cost only this grammar, and name it.
+            advice = "to see where, run `grammarc compile` on it with GRAMMARC_TRACEBACK=1"
+            outcome.errors.append(f"{path}: internal error: {error!r}; {advice}{context}")
     outcome.warnings += [warning.message for warning in caught or ()]

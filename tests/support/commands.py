@@ -1,0 +1,45 @@
+"""Running the command, and a small vocabulary for it to read."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from click.testing import CliRunner
+
+from grammarc.cli import main
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)))
+
+
+def start(*arguments, before="", **options):
+    """The command in a process of its own, after the Python statements `before`."""
+    program = f"import sys\n{before}\nfrom grammarc.cli import main\nmain()"
+    options["env"] = os.environ | options.get("env", {})
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, "-c", program, *map(str, arguments)], **pipes, **options)
+
+
+def write(name, text):
+    (path := Path(name)).parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+    return path
+
+
+def write_tokenizer(name="tokenizer.json", extra=()):
+    """The characters from `!`, which is token 0, to `~`; then `extra`, and an end token."""
+    tokens = [*map(chr, range(33, 127)), *extra]
+    tokenizer = {
+        "model": {
+            "type": "BPE",
+            "vocab": {token: number for number, token in enumerate(tokens)},
+            "merges": [],
+        },
+        "decoder": {"type": "ByteLevel"},
+        "pre_tokenizer": {"type": "ByteLevel"},
+        "added_tokens": [{"id": len(tokens), "content": "<|endoftext|>", "special": True}],
+    }
+    return write(name, json.dumps(tokenizer))
