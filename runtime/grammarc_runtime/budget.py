@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 # The search for a short sentence stops after this much `Machine.work`: about a second.
 _SEARCH_WORK = 100_000_000
-_MOST_STATES_SEARCHED = 20_000
+_MOST_STATES_SEARCHED = 2_000
 _LONGEST_SEARCHED = 4096
 _ENDING_SLICE = 16
 
@@ -107,31 +107,36 @@ def find_short_sentence(engine: Engine) -> tuple[int, ...] | None:
     Each level keeps the states nearest to an end. The result depends only on the grammar and vocabulary.
     """
     engine.need_trie()
-    address, successors = engine.address, np.empty(len(engine.vocabulary), np.int32)
     best = _greedy_ending(engine, engine.start, _LONGEST_SEARCHED)
     most = _LONGEST_SEARCHED if best is None else len(best) - 1
-    states_left = min(_SEARCH_WORK // len(successors), _MOST_STATES_SEARCHED)
-    level: dict[int, tuple[int, ...]] = {engine.start: ()}
-    seen, depth = {DEAD, engine.start}, 0
-    while level and depth < most and states_left > 0:
-        following = {}
-        width = max(states_left // min(most - depth, 16), 1)
-        for state in sorted(level, key=lambda state: matching.distance_of(address, state))[:width]:
-            if engine.work_done > _SEARCH_WORK:
-                return best
+    level: list[tuple[int, tuple[int, ...], int]] = [(0, (), engine.start)]
+    seen, states_left = {engine.start}, _MOST_STATES_SEARCHED
+    while level and states_left > 0 and (depth := len(level[0][1])) < most:
+        following = []
+        for _, tokens, state in sorted(level)[: max(states_left // min(most - depth, 8), 1)]:
             states_left -= 1
-            endings.write_successors(address, state, successors)
-            tokens = np.flatnonzero(successors)
-            firsts = np.sort(tokens[np.unique(successors[tokens], return_index=True)[1]])
-            for token, target in zip(firsts.tolist(), successors[firsts].tolist(), strict=True):
-                if target not in seen:
-                    seen.add(target)
-                    following[target] = (*level[state], token)
-                    if (ending := _greedy_ending(engine, target, most - depth - 1)) is not None:
-                        best = following[target] + ending
-                        most = len(best) - 1
-        level, depth = following, depth + 1
+            for token, target in _distinct_moves(engine, state):
+                if engine.work_done > _SEARCH_WORK:
+                    return best
+                distance, room = matching.distance_of(engine.address, target), most - depth - 1
+                if target in seen or room * engine.vocabulary._longest_token < distance < LONE_BYTE_COST:
+                    continue
+                seen.add(target)
+                following.append((distance, (*tokens, token), target))
+                if (ending := _greedy_ending(engine, target, room)) is not None:
+                    best = (*tokens, token, *ending)
+                    most = len(best) - 1
+        level = following
     return best
+
+
+def _distinct_moves(engine: Engine, state: int) -> list[tuple[int, int]]:
+    """Each state that a token leads to, with the first such token."""
+    successors = np.empty(len(engine.vocabulary), np.int32)
+    endings.write_successors(engine.address, state, successors)
+    tokens = np.flatnonzero(successors)
+    firsts = np.sort(tokens[np.unique(successors[tokens], return_index=True)[1]])
+    return list(zip(firsts.tolist(), successors[firsts].tolist(), strict=True))
 
 
 def _greedy_ending(engine: Engine, state: int, most: int) -> tuple[int, ...] | None:

@@ -47,14 +47,15 @@ def run_case(vocabulary, pieces, bitmask, case, size):
     except grammarc.LimitError:
         outcome = f"LimitError in {time.process_time() - started:.2f} | - | -"
     else:
-        matcher, matching = compiled.matcher(), time.process_time()
+        compiling = time.process_time() - started
+        matcher, started = compiled.matcher(), time.perf_counter()
         for token in tokens:
             matcher.fill_bitmask(bitmask, 0)
             assert matcher.advance(token)
         assert matcher.is_complete
-        step = (time.process_time() - matching) / len(tokens) * 1e6
+        step = (time.perf_counter() - started) / len(tokens) * 1e6
         partial = "" if compiled.describe()["masks"]["complete"] else " (partial table)"
-        outcome = f"{matching - started:.2f}{partial} | {len(tokens):,} | {step:,.1f}"
+        outcome = f"{compiling:.2f}{partial} | {len(tokens):,} | {step:,.1f}"
     print(f"| {case.__name__} | {size:,} | {outcome} | {peak_megabytes() - memory:.0f} |", flush=True)
 
 

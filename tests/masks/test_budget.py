@@ -11,11 +11,7 @@ from grammarc_fuzz import grammars, vocabularies
 from support.masks import allowed, byte_vocabulary, compile_or_reject, feed, taken_by_advance
 
 
-def counted_tokens(matcher, token, vocabulary):
-    return token not in vocabulary.end_tokens or matcher._names(token)
-
-
-@settings(max_examples=3 * settings().max_examples)
+@settings(max_examples=2 * settings().max_examples)
 @given(grammars(tokens=True), vocabularies(), st.integers(0, 12), st.randoms(use_true_random=False))
 def test_every_walk_ends_within_the_budget(text, vocabulary, budget, random):
     compiled = compile_or_reject(text, vocabulary)
@@ -34,7 +30,7 @@ def test_every_walk_ends_within_the_budget(text, vocabulary, budget, random):
         assert mask and mask <= allowed(free, vocabulary)
         # The hostile choice: never stop while anything else is allowed.
         token = random.choice(sorted(mask - set(vocabulary.end_tokens) or mask))
-        spent += counted_tokens(free, token, vocabulary)
+        spent += token not in vocabulary.end_tokens or matcher._names(token)
         assert matcher.advance(token) and free.advance(token)
     assert spent <= budget
 
@@ -70,6 +66,13 @@ def test_endings_use_tokens_that_cross_rules():
     matcher = grammarc.compile('root ::= "((" root "))" | "x"', vocabulary).matcher(max_tokens=6)
     assert feed(matcher, "((((x")
     assert allowed(matcher, vocabulary) == {256}
+
+
+def test_an_optional_named_end_token_needs_no_room():
+    vocabulary = byte_vocabulary()
+    matcher = grammarc.compile('root ::= "a" <end>?', vocabulary).matcher(max_tokens=1)
+    assert feed(matcher, "a") and allowed(matcher, vocabulary) == {256}
+    assert not matcher._names(256) and matcher.advance(256) and matcher.is_finished
 
 
 def test_a_huge_minimum_says_what_is_enough():

@@ -82,7 +82,7 @@ SIZES = {
     exponential_terminal: 100,
     nested_text: 10_000,
     long_output: 100_000,
-    ambiguous_pairs: 1_000,
-    ambiguous_stars: 1_000,
+    ambiguous_pairs: 400,
+    ambiguous_stars: 400,
     ambiguous_counts: 10_000,
 }

@@ -221,5 +221,10 @@ def append_list(vector: Int64Vector, lists: Lists, index: int) -> None:
 
 
 @inner
+def clear_lists(lists: Lists) -> None:
+    lists.values.size = lists.starts.size = lists.hashes.size = lists.slots.size = 0
+
+
+@inner
 def list_bytes(lists: Lists) -> int:
     return 8 * (lists.values.size + 2 * lists.starts.size) + 4 * lists.slots.size

@@ -38,7 +38,10 @@ _ENTRY_WORK = 64
 
 @inner
 def _collect(machine: Machine, first: int, end: int, row: int, follow: int) -> int:
-    """Add what `walk_nodes` finds to the entry, and return the greatest distance met."""
+    """Add what `walk_nodes` finds to the entry, and return the greatest distance met.
+
+    Unless it is the only node, the byte of `first` must be one that `row` allows.
+    """
     walks = machine.walks
     if end - first < _SMALLEST_MEMOIZED:
         walk_nodes(machine, first, end, row, follow)
@@ -47,8 +50,10 @@ def _collect(machine: Machine, first: int, end: int, row: int, follow: int) -> i
         for index in range(walks.exits.size):
             push(walks.entry_exits, walks.exits[index])
         return walks.farthest
-    refill(walks.subtree_key, 2, follow)
-    walks.subtree_key[0] = pair(first, walks.rows[row])
+    # Keyed by the state after the first byte, which many states before it have in common.
+    state = walks.rows[next_row(machine, row, machine.trie.byte[first])]
+    refill(walks.subtree_key, 2, pair(first, state))
+    walks.subtree_key[1] = pair(follow, 1 if is_complete(machine, walks.rows[row]) else 0)
     subtree = intern_list(walks.subtrees, walks.subtree_key)
     if subtree == walks.subtree_runs.size:
         walk_nodes(machine, first, end, row, follow)

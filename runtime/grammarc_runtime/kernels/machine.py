@@ -70,7 +70,7 @@ class Walks:
     entry_runs: Int64Vector
     entry_exits: Int64Vector
     lists: Lists
-    # The outcomes of walking a subtree, by (node, parser state, follow set).
+    # The outcomes of walking a subtree, by node, parser state and follow set.
     subtrees: Lists
     subtree_key: Int64Vector
     subtree_runs: Int32Vector
@@ -79,7 +79,10 @@ class Walks:
     # The token set made from each list of runs.
     converted: Keys
     converted_tokens: Int32Vector
+    # The bitset of `bits_runs`, the runs last converted, and the ranks at which the next ones differ.
     bits: Int32Vector
+    bits_runs: Int64Vector
+    changes: Int64Vector
     patch: Int64Vector
 
 
@@ -126,9 +129,8 @@ machine_at = record_reader(Machine)
 @inner
 def bytes_used(machine: Machine) -> int:
     """Roughly the memory of everything that grows without a bound of its own."""
-    stacks, table, walks, memo = machine.stacks, machine.table, machine.walks, machine.memo
+    stacks, table, memo = machine.stacks, machine.table, machine.memo
     parser = list_bytes(stacks.sets) + list_bytes(stacks.counted_frames) + 36 * stacks.distance.size
     remembered = 24 * memo.move_target.size + 8 * memo.recipes.size
     masks = list_bytes(table.token_sets) + list_bytes(table.exit_sets) + 4 * table.bases.size
-    walked = list_bytes(walks.lists) + list_bytes(walks.subtrees) + 20 * table.wanted.keys.size
-    return parser + remembered + masks + walked + 36 * table.entry_tokens.size
+    return parser + remembered + masks + 20 * table.wanted.keys.size + 36 * table.entry_tokens.size

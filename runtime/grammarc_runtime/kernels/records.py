@@ -102,7 +102,7 @@ def _vector_offsets(struct: Any) -> tuple[int, ...]:
 
 def release(struct: Any) -> None:
     """Free the memory that the vectors within `struct` have grown into."""
-    for offset in _vector_offsets(type(struct)):
+    for offset in _vector_offsets(struct.__class__):
         vector = Vector.from_buffer(struct, offset)
         if vector.capacity:
             _free(vector.address)

@@ -13,8 +13,10 @@ from grammarc_runtime.kernels.containers import (
     add_key,
     append_copies,
     clear_keys,
+    clear_lists,
     find_key,
     high_of,
+    list_bytes,
     low_of,
     pair,
     push,
@@ -29,6 +31,7 @@ from grammarc_runtime.tables import Bytes, Int32s
 
 DEAD_ROW = -2
 _MOST_ROW_CELLS = 1 << 20
+_MOST_MEMO_BYTES = 24 << 20
 
 
 @kernel
@@ -55,7 +58,7 @@ def build_trie(text: Bytes, offsets: Int32s, ranked_tokens: Int32s, byte: Bytes,
 
 @inner
 def prepare_walk(machine: Machine) -> None:
-    """Call this while holding no row: it drops them all when there are many."""
+    """Call this between walks: it drops the rows, or what walks have found, when they have grown large."""
     walks = machine.walks
     if walks.path_rows.size == 0:
         refill(walks.path_rows, machine.longest_token + 1, DEAD_ROW)
@@ -63,6 +66,12 @@ def prepare_walk(machine: Machine) -> None:
     if walks.rows.size > _MOST_ROW_CELLS:
         walks.rows.size = 0
         clear_keys(walks.row_states)
+    if list_bytes(walks.lists) + list_bytes(walks.subtrees) > _MOST_MEMO_BYTES:
+        clear_lists(walks.lists)
+        clear_lists(walks.subtrees)
+        clear_keys(walks.converted)
+        walks.subtree_runs.size = walks.subtree_exits.size = walks.subtree_farthest.size = 0
+        walks.converted_tokens.size = 0
 
 
 @inner
@@ -145,11 +154,11 @@ def walk_nodes(machine: Machine, first: int, end: int, row: int, follow: int) ->
             node = trie.end[node]
             run_start = trie.rank[node]
             continue
-        if row != above:
+        if row != above or node == first:
             farthest = max(farthest, distances[walks.rows[row]])
         path[depth] = row
         node += 1
     add_run(walks.runs, run_start, trie.rank[end])
     drop_accepted_exits(machine, walks.runs, walks.exits)
-    walks.farthest = max(farthest, distances[walks.rows[path[depths[first] - 1]]])
+    walks.farthest = farthest
     machine.work += visited
