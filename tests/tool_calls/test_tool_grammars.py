@@ -284,3 +284,14 @@ def test_a_file_is_read_however_it_was_saved(tmp_path, encoding):
     path.write_bytes("[\r\n  {,}]".encode(encoding))
     with pytest.raises(grammarc.GrammarError, match=r"tools\.json:2:4: the tools are not valid JSON"):
         ToolCalls(path, format="hermes")
+
+
+def test_a_keyword_that_cannot_be_enforced_is_refused_unless_lenient():
+    tools = [CLOCK, tool("f", {"a": {"type": "array", "uniqueItems": True}})]
+    with pytest.raises(grammarc.GrammarError, match="tool 'f': uniqueItems cannot be enforced"):
+        ToolCalls(tools, format="hermes")
+    with pytest.warns(grammarc.GrammarWarning, match="tool 'f': uniqueItems is left out") as caught:
+        assert ToolCalls(tools, format="hermes", lenient=True).grammar.accepts(
+            reply("hermes", ("f", {"a": [1, 1]}))
+        )
+    assert caught[0].message.pointer == "/1/function/parameters/properties/a/uniqueItems"
