@@ -1,6 +1,8 @@
 """Sentences that between them use every alternative, and a list of those that were not used.
 
-An alternative is an option of a choice, the item of a repeat, or an edge of a graph.
+An alternative is an option of a choice, the item of a repeat, or an edge of a graph. But a large graph
+that a reader made up, such as that of "any key but these", is no list of the author's alternatives and would
+take thousands of sentences: there, edges with equal labels count as one.
 """
 
 from __future__ import annotations
@@ -9,20 +11,44 @@ import heapq
 from collections.abc import Iterator
 from itertools import count
 
-from grammarc.analysis import reachable_rules
 from grammarc.expressions import Choice, Expression, Graph, Reference, Repeat, Sequence, children
 from grammarc.grammar import Rule
+from grammarc.lint.derivations import distinct_parts
 from grammarc.sampling.plan import LONGEST_SENTENCE, Alternative, Plan, Way
 from grammarc.sampling.writer import Chooser, Writer
 from grammarc_runtime.errors import Location
 
 _DECISIONS = 2_000
+_LARGE_GRAPH = 40
+
+
+class _Used:
+    def __init__(self, plan: Plan) -> None:
+        self._used: set[Alternative] = set()
+        self._counts_as: dict[Alternative, Alternative] = {}
+        first_edges: dict[Expression, Alternative] = {}
+        for rule in plan.grammar.rules.values():
+            for graph in () if rule.label else distinct_parts(rule.body):
+                if isinstance(graph, Graph) and len(graph.edges) > _LARGE_GRAPH:
+                    for number, label in enumerate(children(graph)):
+                        edge = id(graph), number
+                        self._counts_as[edge] = first_edges.setdefault(label, edge)
+                    first_edges.clear()
+
+    def add(self, alternative: Alternative) -> None:
+        self._used.add(self._counts_as.get(alternative, alternative))
+
+    def __contains__(self, alternative: Alternative) -> bool:
+        return self._counts_as.get(alternative, alternative) in self._used
+
+    def __len__(self) -> int:
+        return len(self._used)
 
 
 class _GreedyChooser(Chooser):
     """Takes what is unused, and stays in a loop for as long as that pays."""
 
-    def __init__(self, used: set[Alternative]) -> None:
+    def __init__(self, used: _Used) -> None:
         self._used = used
         self._used_before: dict[int, int] = {}
 
@@ -47,7 +73,7 @@ class _GreedyChooser(Chooser):
 class Coverage:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self.used: set[Alternative] = set()
+        self._used = _Used(plan)
         # Those that some sentence can use, each with what it adds to the shortest sentence.
         self._usable: dict[Alternative, int] = {}
         # By identity, the cheapest way into each expression.
@@ -59,24 +85,22 @@ class Coverage:
         if not self._usable:
             yield self._plan.shortest.text(self._plan.root)
         for alternative in sorted(self._usable, key=self._usable.__getitem__)[::-1]:
-            if alternative not in self.used:
-                chooser, route = _GreedyChooser(self.used), self._route_to(alternative)
+            if alternative not in self._used:
+                chooser, route = _GreedyChooser(self._used), self._route_to(alternative)
                 yield Writer(self._plan, chooser, size=size, decisions=_DECISIONS, route=route).sentence()
 
     def unused(self) -> list[tuple[Location, str]]:
         """In source order, each place with an alternative that was not used, and why it was not."""
-        grammar, seen = self._plan.grammar, set[int]()
         found: dict[tuple[Location, str], None] = {}
-        reachable = reachable_rules(grammar)
-        for rule in (rule for name, rule in grammar.rules.items() if name in reachable):
-            pending = [rule.body]
-            while pending:
-                if id(fork := pending.pop()) in seen or id(fork) not in self._entrances:
+        for rule in self._plan.grammar.rules.values():
+            for fork in distinct_parts(rule.body):
+                if isinstance(fork, Sequence) or id(fork) not in self._entrances:
                     continue
-                seen.add(id(fork))
-                pending += children(fork)
+                # Readers leave dead ends in what they make up, and those are not the author's.
+                is_authored = rule.label is not None and not isinstance(fork, Graph)
                 for number, part in enumerate(children(fork)):
-                    if not isinstance(fork, Sequence) and (id(fork), number) not in self.used:
+                    alternative = id(fork), number
+                    if alternative not in self._used and (is_authored or alternative in self._usable):
                         found[self._describe(rule, fork, number, part)] = None
         return sorted(found, key=lambda entry: (entry[0].path, entry[0].line or 0, entry[0].column or 0))
 
@@ -92,7 +116,11 @@ class Coverage:
         if id(part) not in self._plan.shortest.lengths:
             why = ": it can match nothing"
         else:
-            why = "" if (id(fork), number) in self._usable else ": no sentence of a bearable length holds it"
+            why = (
+                ""
+                if (id(fork), number) in self._usable
+                else ": no sentence that is short enough to write uses it"
+            )
         while not (location := getattr(part, "location", None)) and children(part):
             part = children(part)[0]
         location = location or rule.location or Location(self._plan.grammar.source.name)

@@ -141,6 +141,11 @@ def test_an_internal_error_costs_only_its_grammar(monkeypatch):
     assert (result.stdout.count("wrote"), "b.lark: internal error" in result.stderr) == (4, True)
 
 
+def test_two_builds_at_once_do_the_work_once():
+    processes = [start("build", "-j", 1) for _ in range(2)]
+    assert sorted(process.communicate()[0].count("wrote") for process in processes) == [0, 6]
+
+
 def test_two_grammars_may_not_share_an_output():
     write("g/A.regex", "a")
     assert "would both be built as" in build().stderr

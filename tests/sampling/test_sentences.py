@@ -96,6 +96,17 @@ def test_cover_is_small_and_uses_every_alternative():
         assert piece in "".join(sentences)
 
 
+def test_the_cover_of_a_schema_has_each_property_and_value_but_not_each_state_of_its_keys():
+    values = [first + second for first in "abcdefg" for second in "abcdefg"]
+    properties = {f"property_{name}": {"type": "null"} for name in values} | {"kind": {"enum": values}}
+    sentences, unused = cover(grammarc.parse({"type": "object", "properties": properties}))
+    objects = [json.loads(sentence) for sentence in sentences]
+    assert not unused
+    assert {key for each in objects for key in each} > set(properties)
+    assert {each["kind"] for each in objects if "kind" in each} == set(values)
+    assert len(sentences) < 200
+
+
 def test_trimming_cuts_from_the_middle_and_from_both_ends():
     assert trimmed("((a, b, c))", lambda text: "a" in text and "c" in text) == "ac"
     assert trimmed("[[x]]", lambda text: "x" in text and text.count("[") == text.count("]")) == "x"

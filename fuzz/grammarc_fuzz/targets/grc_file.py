@@ -57,10 +57,13 @@ def _check(data: bytes) -> None:
 
 def _walk(matcher: Matcher, size: int, random: Random) -> None:
     bitmask = np.zeros((1, mask_words(size)), np.int32)
-    for _ in range(_STEPS):
+    # Only once, since a text that never ends makes it slow.
+    forced_at = random.randrange(3)
+    for step in range(_STEPS):
         matcher.fill_bitmask(bitmask)
         matcher.apply(np.zeros(size, np.float32))
-        matcher.forced_bytes()
+        if step == forced_at:
+            matcher.forced_bytes()
         if matcher.is_finished or not any(map(matcher.advance, random.sample(range(size), size))):
             break
     matcher.reset()
