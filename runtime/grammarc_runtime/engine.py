@@ -7,6 +7,7 @@ leave the machine consistent, so any number of threads may share an engine.
 from __future__ import annotations
 
 import ctypes
+import sys
 import weakref
 from dataclasses import fields
 from functools import cached_property
@@ -34,7 +35,6 @@ from grammarc_runtime.trie import trie_of
 from grammarc_runtime.vocabulary import Vocabulary
 
 _WORK_PER_CALL = 1 << 24
-_GROWTH_BYTES = 1024
 _NUMBER = types.int64
 
 
@@ -60,7 +60,8 @@ class Engine:
             self._lend(vector, getattr(table, name))
         self._lend(machine.stacks.counted_frames.starts, np.arange(0, table.counted_frames.size + 1, 3))
         self.start = matching.begin(self.address)
-        machine.max_bytes = matching.memory_used(self.address) + max_bytes
+        self._first_bytes = matching.memory_used(self.address)
+        machine.max_bytes = self._max_bytes = self._first_bytes + max_bytes
 
     @property
     def work_done(self) -> int:
@@ -77,10 +78,11 @@ class Engine:
             before = matching.memory_used(self.address)
             for token in tokens:
                 while (state := advance(self.address, states[-1], token)) == matching.MEMORY_FULL:
-                    self._machine.max_bytes = matching.memory_used(self.address) + _GROWTH_BYTES
+                    self._machine.max_bytes = sys.maxsize
                 states.append(state)
             # Room for as much again, so that a text which outgrows the cap is not replayed at every step.
-            self._machine.max_bytes += 2 * (matching.memory_used(self.address) - before)
+            growth = matching.memory_used(self.address) - before
+            self._machine.max_bytes = self._max_bytes = max(self._max_bytes, self._first_bytes + 2 * growth)
         return states
 
     def need_trie(self) -> None:
