@@ -20,14 +20,18 @@ _MARKS = (
 
 @dataclass(frozen=True)
 class Source:
-    """Text with no byte-order mark and `\\n` for every line end. `path` is None when it came as a string."""
+    """Text with no byte-order mark. `path` is None when it came as a string.
+
+    A file's line ends all become `\\n`, so it means the same however it was saved. A string keeps its own,
+    because a carriage return inside a literal, a class or a regex was put there on purpose.
+    """
 
     text: str
     path: Path | None = None
 
     @classmethod
     def from_text(cls, text: str, path: Path | None = None) -> Source:
-        return cls(text.removeprefix("\ufeff").replace("\r\n", "\n"), path)
+        return cls(text.removeprefix("\ufeff"), path)
 
     @classmethod
     def read(cls, path: Path) -> Source:

@@ -62,7 +62,7 @@ BREAK: /[\r\n]/
 %ignore /#[^\r\n]*/
 """
 
-_BAR_ON_A_LATER_LINE = re.compile(r"(?:[ \t]*+(?:#.*+)?\n)++[ \t]*+\|")
+_BAR_ON_A_LATER_LINE = re.compile(r"(?:[ \t\r]*+(?:#.*+)?\n)++[ \t]*+\|")
 _RULE_HEAD = re.compile(r"\n[ \t]*+[\w-]++[ \t]*+::=")
 _UNCLOSED = {
     '"': 'this string is never closed; end it with ", and write \\" for a quote inside it',

@@ -1,0 +1,61 @@
+"""A grammar means the same however its file was saved, and a string means exactly what it holds."""
+
+import codecs
+
+import pytest
+
+import grammarc
+
+FILES = {
+    "a.gbnf": '# é\nroot ::= word\n\t| "(" root{1,\n2} ")"  # nested\n\n  | "-"\nword ::=\n  "é" [0-9]+\n',
+    "a.lark": '// é\nstart: WORD\n\t| "(" start~1..2 ")"  // nested\n\n  | "-"\nWORD: "é" /[0-9]+/\n',
+    "a.regex": "é[0-9]+|-|\\(é[0-9]-\\)\n",
+    "a.json": '{\n\t"type": "string",\n\t"pattern": "^(é[0-9]+|-|[(]é[0-9]-[)])$"\n}\n',
+}
+SAVED = {
+    "utf-8": lambda text: text.encode(),
+    "bom": lambda text: text.encode("utf-8-sig"),
+    "crlf": lambda text: text.replace("\n", "\r\n").encode(),
+    "cr": lambda text: text.replace("\n", "\r").encode(),
+    "no-final-newline": lambda text: text.rstrip("\n").encode(),
+    "utf-16-crlf": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
+    "utf-32": lambda text: text.encode("utf-32"),
+}
+
+
+def assert_language(grammar):
+    quote = '"' if grammar.syntax == "json-schema" else ""
+    texts = ["é12", "-", "(é1-)", "é", "", "é1\r", "-\n"]
+    assert [grammar.accepts(quote + text + quote) for text in texts] == [True] * 3 + [False] * 4
+
+
+@pytest.mark.parametrize("how", SAVED)
+@pytest.mark.parametrize("name", FILES)
+def test_a_file_means_the_same_however_it_was_saved(tmp_path, name, how):
+    (tmp_path / name).write_bytes(SAVED[how](FILES[name]))
+    assert_language(grammarc.parse(tmp_path / name))
+
+
+@pytest.mark.parametrize(("encoding", "cause"), [("cp1252", "0xe9 is not valid"), ("utf-16-le", "UTF-16")])
+@pytest.mark.parametrize("name", FILES)
+def test_an_encoding_that_would_be_a_guess_is_refused(tmp_path, name, encoding, cause):
+    (tmp_path / name).write_bytes(FILES[name].encode(encoding))
+    with pytest.raises(grammarc.GrammarError, match=cause):
+        grammarc.parse(tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "syntax"), [("a.gbnf", "gbnf"), ("a.lark", "lark"), ("a.json", "json-schema")]
+)
+def test_a_string_may_have_crlf_line_ends(name, syntax):
+    assert_language(grammarc.parse(FILES[name].replace("\n", "\r\n"), syntax=syntax))
+
+
+@pytest.mark.parametrize(
+    ("text", "syntax"),
+    [('root ::= "a\r\n"', "gbnf"), ('root ::= "a" [\r\n] "\n"', "gbnf"), ("a\r\n", "regex")],
+)
+def test_a_carriage_return_in_a_string_is_kept(text, syntax):
+    grammar = grammarc.parse(text, syntax=syntax)
+    assert grammar.accepts("a\r\n") and not grammar.accepts("a\n")
