@@ -32,6 +32,17 @@ def reachable_parts(grammar: Grammar) -> list[Expression]:
     return _parts(grammar, [grammar.root])
 
 
+def distinct_parts(expression: Expression) -> list[Expression]:
+    """The expression and those within it. Readers share parts, so each is given once."""
+    found: dict[int, Expression] = {}
+    pending = [expression]
+    while pending:
+        if id(part := pending.pop()) not in found:
+            found[id(part)] = part
+            pending.extend(reversed(children(part)))
+    return list(found.values())
+
+
 def productive_rules(grammar: Grammar) -> set[str]:
     """The rules that derive at least one text."""
     is_productive = productivity(grammar)
@@ -70,6 +81,11 @@ def require_sentences(grammar: Grammar) -> None:
         else:
             trail[blamed.rule] = len(trail)
             blamed = grammar.rules[blamed.rule].body
+    if grammar.syntax == "json-schema":
+        problem = "the grammar has an empty language: no finite JSON value is valid against this schema"
+        raise GrammarError(
+            f"{problem}; look for keywords that contradict each other", grammar.rules[grammar.root].location
+        )
     rules = [grammar.rules[name] for name in reversed(trail)]
     subject = next((f"the rule {rule.label}" for rule in rules if rule.label), "it")
     location = next((rule.location for rule in rules if rule.location), Location(grammar.source.name))

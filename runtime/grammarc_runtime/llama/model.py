@@ -16,8 +16,6 @@ from grammarc_runtime.llama.backend import LlamaBackend
 from grammarc_runtime.llama.chat import ChatRenderer
 from grammarc_runtime.llama.context import check_open
 from grammarc_runtime.llama.library import import_extra, quiet_log, reason
-from grammarc_runtime.readers.errors import reported_as
-from grammarc_runtime.readers.gguf_header import read_header
 from grammarc_runtime.search.backend import Tokens
 from grammarc_runtime.vocabulary import Vocabulary
 
@@ -81,7 +79,6 @@ class Model:
         n_threads = None if n_threads is None else _setting("n_threads", n_threads, 1, _MAX_THREADS)
         library = import_extra("llama_cpp")
         path = resolve_model(source)
-        _check_experts(path)
         with quiet_log() as errors:
             try:
                 llm = library.Llama(
@@ -156,23 +153,6 @@ def checked_model(model: object) -> Model:
             "use Model.load(path) or Model(llm)"
         )
     return model
-
-
-def _check_experts(path: Path) -> None:
-    """llama.cpp aborts the process on loading a file whose two counts of experts disagree."""
-    with reported_as(ModelError):
-        header = read_header(path)
-        prefix = header.get("general.architecture", str, "")
-        experts = header.get(f"{prefix}.expert_count", int, 0)
-    # One number, or one for each layer.
-    counts = np.asarray(header.metadata.get(f"{prefix}.expert_used_count", 0))
-    used = counts.max(initial=0) if counts.dtype.kind in "iu" else 0
-    # llama.cpp itself resets the stray counts of Hunyuan's dense models.
-    if (used > experts or (experts and not used)) and not (prefix.startswith("hunyuan") and experts <= 1):
-        raise ModelError(
-            f"{path} is damaged: {prefix}.expert_used_count ({used}) must be between 1 and "
-            f"{prefix}.expert_count ({experts}); convert the model again"
-        )
 
 
 def _setting(name: str, value: object, minimum: int, maximum: int) -> int:

@@ -5,6 +5,7 @@ from collections import Counter
 from pathlib import Path
 
 import gguf
+import numpy as np
 
 from grammarc_runtime.readers.errors import SourceError
 from grammarc_runtime.readers.folders import gguf_parts
@@ -22,6 +23,7 @@ def checked_gguf(path: Path) -> Path:
     parts = _parts(path) if given.get("split.count", int, 0) > 1 else [path]
     headers = [given if part == path else read_header(part) for part in parts]
     _check_tokens(headers[0])
+    _check_experts(headers[0])
     if not any(header.tensors for header in headers):
         raise SourceError(f"{path} holds a vocabulary but no weights; give a complete model")
     for part, header in zip(parts, headers, strict=True):
@@ -47,6 +49,21 @@ def _check_tokens(header: Header) -> None:
     for text, count in Counter(texts).items():
         if text and count > 1:
             raise SourceError(f"{header.label} lists the token {text[:40]!r} twice; convert the model again")
+
+
+def _check_experts(header: Header) -> None:
+    """llama.cpp aborts the process on loading a file whose two counts of experts disagree."""
+    prefix = header.get("general.architecture", str, "")
+    experts = header.get(f"{prefix}.expert_count", int, 0)
+    # One number, or one for each layer.
+    counts = np.asarray(header.metadata.get(f"{prefix}.expert_used_count", 0))
+    used = counts.max(initial=0) if counts.dtype.kind in "iu" else 0
+    # llama.cpp itself resets the stray counts of Hunyuan's dense models.
+    if (used > experts or (experts and not used)) and not (prefix.startswith("hunyuan") and experts <= 1):
+        raise SourceError(
+            f"{header.label} is damaged: {prefix}.expert_used_count ({used}) must be between 1 and "
+            f"{prefix}.expert_count ({experts}); convert the model again"
+        )
 
 
 def _check_length(path: Path, header: Header) -> None:
