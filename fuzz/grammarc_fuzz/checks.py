@@ -16,7 +16,7 @@ from grammarc.sampling.coverage import Coverage
 from grammarc.sampling.plan import Plan
 from grammarc.sampling.trimming import trimmed
 from grammarc_fuzz.reference import Reference
-from grammarc_fuzz.strategies import sentences_of, token_paths
+from grammarc_fuzz.strategies import paths_of, sentences_of
 from grammarc_runtime.compiled import CompiledGrammar
 from grammarc_runtime.errors import VocabularyError
 from grammarc_runtime.matcher import Matcher
@@ -24,8 +24,10 @@ from grammarc_runtime.matcher import Matcher
 Example = TypeVar("Example", str, tuple[int, ...])
 
 _SIZE = 80
+_PATH_SIZE = 32
+_LONGEST_PATH = 1_000
 # Past this much text, the alternatives that are left are reported as never covered.
-_MOST_COVERING_CHARACTERS = 2_000_000
+_MOST_COVERING_CHARACTERS = 1_000_000
 # The reference tries every token for each mask.
 _MOST_TOKENS_TRIED = 15_000_000
 _MOST_MASKS = 3_000
@@ -131,7 +133,7 @@ def check_masks(
 
     with suppress(_Enough):
         if not fails(()):
-            _search(token_paths(compiled).map(tuple), fails, seed, count)
+            _search(paths_of(compiled, _PATH_SIZE, cut_at=_LONGEST_PATH).map(tuple), fails, seed, count)
     return _smallest(problems)
 
 

@@ -165,7 +165,13 @@ def token_paths(compiled: CompiledGrammar, *, size: int = 32) -> st.SearchStrate
         raise ArgumentError(
             f"expected a CompiledGrammar, not {type(compiled).__name__}; see grammarc.compile"
         )
-    size, fewest = whole_number("size", size), _fewest_tokens(compiled)
+    return paths_of(compiled, whole_number("size", size))
+
+
+def paths_of(compiled: CompiledGrammar, size: int, cut_at: int | None = None) -> st.SearchStrategy[list[int]]:
+    fewest = _fewest_tokens(compiled)
+    # Keeping to a budget is slow far from the end, and of no use to a path that is cut before it.
+    can_finish = cut_at is None or fewest < cut_at
     pieces, ends = compiled.vocabulary._pieces, compiled.vocabulary.end_tokens
     lengths = np.array([len(piece) for piece in pieces])
     is_fragment = np.array([piece.decode(errors="ignore").encode() != piece for piece in pieces])
@@ -180,12 +186,15 @@ def token_paths(compiled: CompiledGrammar, *, size: int = 32) -> st.SearchStrate
 
     @st.composite
     def token_paths(draw: st.DrawFn) -> list[int]:
-        matcher = compiled.matcher(max_tokens=fewest + draw(st.integers(0, size)))
-        decisions = _DECISIONS
-        while not matcher.is_finished:
+        matcher = compiled.matcher(max_tokens=fewest + draw(st.integers(0, size)) if can_finish else None)
+        decisions, taken = _DECISIONS, 0
+        while not matcher.is_finished and taken != cut_at:
+            taken += 1
             logits = np.zeros(len(pieces), np.float32)
             matcher.apply(logits)
             allowed = simplest_first[logits[simplest_first] == 0]
+            if not allowed.size and not can_finish:
+                break
             if allowed.size > 1 and (decisions := decisions - 2) > 0:
                 offered = kinds(allowed)
                 allowed = offered[draw(st.integers(0, len(offered) - 1))]

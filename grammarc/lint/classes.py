@@ -9,9 +9,9 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
 
+from grammarc.analysis import distinct_parts
 from grammarc.expressions import Characters
 from grammarc.grammar import Grammar
-from grammarc.lint.derivations import distinct_parts
 from grammarc.lint.findings import Code, Finding
 from grammarc.syntax.regex.parser import pieces
 from grammarc_runtime.errors import Location

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Generic, TypeVar
 
+from grammarc.analysis import distinct_parts
 from grammarc.expressions import (
     Characters,
     Choice,
@@ -14,7 +15,6 @@ from grammarc.expressions import (
     Reference,
     Text,
     Token,
-    children,
 )
 from grammarc.grammar import Grammar, Rule
 from grammarc.sampling.shortest import Shortest
@@ -23,17 +23,6 @@ from grammarc.sampling.terminals import Terminals, needs_vocabulary
 Fact = TypeVar("Fact")
 
 LONGEST_EXAMPLE = 200
-
-
-def distinct_parts(expression: Expression) -> list[Expression]:
-    """The expression and those within it. Readers share parts, so each is given once."""
-    found: dict[int, Expression] = {}
-    pending = [expression]
-    while pending:
-        if id(part := pending.pop()) not in found:
-            found[id(part)] = part
-            pending.extend(reversed(children(part)))
-    return list(found.values())
 
 
 def used_rules(expression: Expression) -> list[str]:

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cache, cached_property
 
-from grammarc.analysis import reachable_rules
+from grammarc.analysis import distinct_parts, reachable_rules
 from grammarc.expressions import Characters, Expression, Text, Token
 from grammarc.grammar import Grammar
-from grammarc.lint.derivations import distinct_parts
 from grammarc.lint.findings import Code, Finding, best_location
 from grammarc.mismatch import show_class, show_literal
 from grammarc.syntax.dfa import ENCODABLE, common_ranges, readable_character

@@ -9,11 +9,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
-from grammarc.analysis import reachable_rules
+from grammarc.analysis import distinct_parts, reachable_rules
 from grammarc.automaton.network import components
 from grammarc.expressions import Characters, Choice, Expression, Graph, Repeat, Sequence, Text
 from grammarc.grammar import Grammar
-from grammarc.lint.derivations import Derived, distinct_parts, used_rules
+from grammarc.lint.derivations import Derived, used_rules
 from grammarc.lint.findings import Code, Finding, best_location
 from grammarc.syntax.dfa import common_ranges, readable_character
 from grammarc.syntax.regex.classes import shorthand_ranges

@@ -11,9 +11,9 @@ import heapq
 from collections.abc import Iterator
 from itertools import count
 
+from grammarc.analysis import distinct_parts
 from grammarc.expressions import Choice, Expression, Graph, Reference, Repeat, Sequence, children
 from grammarc.grammar import Rule
-from grammarc.lint.derivations import distinct_parts
 from grammarc.sampling.plan import LONGEST_SENTENCE, Alternative, Plan, Way
 from grammarc.sampling.writer import Chooser, Writer
 from grammarc_runtime.errors import Location

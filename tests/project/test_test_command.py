@@ -96,6 +96,11 @@ def test_masks_of_a_long_chain_are_checked():
     assert run("test", write("g.gbnf", rules), "--vocab", write_tokenizer(), "-n", 3).exit_code == 0
 
 
+def test_masks_of_a_very_long_sentence_are_checked_at_its_start():
+    result = run("test", write("g.gbnf", 'root ::= "a"{1000000}'), "--vocab", write_tokenizer())
+    assert "ok, 1,001 masks equal" in result.stdout
+
+
 def test_the_junit_report_holds_failures_errors_and_uncovered_alternatives():
     write("raw.py", "def parse(text):\n    raise ValueError(text)")
     write("a.gbnf", 'root ::= "<&\\x01" | loop\nloop ::= "x" loop')
