@@ -5,14 +5,14 @@ from __future__ import annotations
 import json
 import struct
 from dataclasses import asdict, dataclass, fields
-from typing import Any, get_args, get_type_hints
+from typing import Any, get_type_hints
 
 import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
 from grammarc_runtime.errors import ArtifactError
-from grammarc_runtime.tables import Automaton, MaskTable
+from grammarc_runtime.tables import DTYPES, Automaton, MaskTable
 from grammarc_runtime.validation import Invalid, validate_tables, validate_vocabulary
 from grammarc_runtime.vocabulary import Vocabulary
 
@@ -42,8 +42,7 @@ class Contents:
 
 
 def _array_types(record: type) -> dict[str, np.dtype[Any]]:
-    hints = {name: get_args(hint) for name, hint in get_type_hints(record).items()}
-    return {name: np.dtype(get_args(hint[-1])[0]) for name, hint in hints.items() if hint}
+    return {name: DTYPES[hint] for name, hint in get_type_hints(record).items() if hint in DTYPES}
 
 
 _AUTOMATON_ARRAYS, _TABLE_ARRAYS = _array_types(Automaton), _array_types(MaskTable)

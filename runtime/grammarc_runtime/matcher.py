@@ -63,7 +63,7 @@ class Matcher:
         """Set the logits of tokens that are not allowed to minus infinity, in place, padding included."""
         array = checked_logits(logits, len(self._engine.vocabulary))
         mask = self._mask(mask_words(array.size))
-        if array.dtype == np.float32 and array.flags.aligned:
+        if array.dtype == np.float32 and array.flags.carray:
             masking.mask_logits(mask, array)
         else:
             array[~allowed_flags(mask, array.size)] = -np.inf

@@ -11,7 +11,7 @@ Lists per state are laid end to end: those of state s are `x[x_starts[s]:x_start
 """
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,11 @@ from numpy.typing import NDArray
 Int32s: TypeAlias = NDArray[np.int32]
 Int64s: TypeAlias = NDArray[np.int64]
 Bytes: TypeAlias = NDArray[np.uint8]
+DTYPES: dict[object, np.dtype[Any]] = {
+    Int32s: np.dtype(np.int32),
+    Int64s: np.dtype(np.int64),
+    Bytes: np.dtype(np.uint8),
+}
 
 BOTTOM_STATE = 0
 TAIL_CALL = -1

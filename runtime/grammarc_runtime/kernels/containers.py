@@ -10,6 +10,7 @@ from grammarc_runtime.kernels.jit import inner
 from grammarc_runtime.kernels.records import Int32Vector, Int64Vector, Vector, reallocate
 
 ABSENT = -1
+_SPARE_KEYS = 16
 _MULTIPLIER = 0x2545F4914F6CDD1D
 
 
@@ -67,6 +68,13 @@ def append_copies(vector: Vector, count: int, value: int) -> None:
 def refill(vector: Vector, size: int, value: int) -> None:
     vector.size = 0
     append_copies(vector, size, value)
+
+
+@inner
+def reserve(vector: Vector, room: int) -> None:
+    """Make room for more elements and touch it, so that adding them neither moves memory nor faults it in."""
+    append_copies(vector, room, 0)
+    vector.size -= room
 
 
 @inner
@@ -129,9 +137,9 @@ def _home_slot(slots: Int32Vector, key: int) -> int:
 
 
 @inner
-def _rebuild_slots(slots: Int32Vector, keys: Int64Vector) -> None:
+def _rebuild_slots(slots: Int32Vector, keys: Int64Vector, room: int) -> None:
     size = 16
-    while size < 3 * keys.size:
+    while size < 3 * (keys.size + room):
         size *= 2
     refill(slots, size, ABSENT)
     for index in range(keys.size):
@@ -145,7 +153,7 @@ def _rebuild_slots(slots: Int32Vector, keys: Int64Vector) -> None:
 def _slot_of(table: Keys, key: int) -> int:
     slots = table.slots
     if 2 * table.keys.size >= slots.size:
-        _rebuild_slots(slots, table.keys)
+        _rebuild_slots(slots, table.keys, _SPARE_KEYS)
     slot = _home_slot(slots, key)
     while slots[slot] != ABSENT and table.keys[slots[slot]] != key:
         slot = (slot + 1) & (slots.size - 1)
@@ -163,6 +171,12 @@ def add_key(table: Keys, key: int) -> None:
     if table.slots[slot] == ABSENT:
         push(table.keys, key)
         table.slots[slot] = table.keys.size - 1
+
+
+@inner
+def reserve_keys(table: Keys, room: int) -> None:
+    reserve(table.keys, room)
+    _rebuild_slots(table.slots, table.keys, room)
 
 
 @inner
@@ -191,15 +205,28 @@ def _holds(lists: Lists, index: int, values: Int64Vector) -> bool:
 
 
 @inner
+def _index_lists(lists: Lists, room: int) -> None:
+    if lists.starts.size == 0:
+        push(lists.starts, 0)
+    for index in range(lists.hashes.size, lists.starts.size - 1):
+        push(lists.hashes, _hash(lists.values, lists.starts[index], lists.starts[index + 1]))
+    _rebuild_slots(lists.slots, lists.hashes, room)
+
+
+@inner
+def reserve_lists(lists: Lists, room: int) -> None:
+    reserve(lists.values, 3 * room)
+    reserve(lists.starts, room)
+    reserve(lists.hashes, room)
+    _index_lists(lists, room)
+
+
+@inner
 def intern_list(lists: Lists, values: Int64Vector) -> int:
     """The number of the list that equals `values`, which is added if there is none."""
     slots, hashes = lists.slots, lists.hashes
     if 2 * hashes.size >= slots.size:
-        if lists.starts.size == 0:
-            push(lists.starts, 0)
-        for index in range(hashes.size, lists.starts.size - 1):
-            push(hashes, _hash(lists.values, lists.starts[index], lists.starts[index + 1]))
-        _rebuild_slots(slots, hashes)
+        _index_lists(lists, _SPARE_KEYS)
     mixed = _hash(values, 0, values.size)
     slot = _home_slot(slots, mixed)
     while slots[slot] != ABSENT:

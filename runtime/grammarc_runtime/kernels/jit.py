@@ -1,12 +1,13 @@
 """The decorators that compile kernels and cache them on disk.
 
 Numba's own cache watches only the file that defines a function, and lives beside it. Ours is keyed on
-every source in this folder, and lives in the user's cache, so a read-only install works.
+every source in this folder, and lives in the user's cache, so a read-only install works. A cache
+that is itself read-only is still used.
 """
 
 import hashlib
+import pickle
 import sys
-import tempfile
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
@@ -32,7 +33,7 @@ def inner(function: Function) -> Function:
 def kernel(function: Function) -> Function:
     """Compile, on first use, a function that Python calls. It holds the GIL, so each call is atomic."""
     dispatcher = numba.njit(**_OPTIONS)(function)
-    dispatcher._cache = _KernelCache(function) if _writable_folder() else _NoCache()
+    dispatcher._cache = _KernelCache(function)
     return cast(Function, dispatcher)
 
 
@@ -49,32 +50,25 @@ def compiled_for(function: Any, argument_types: tuple[Any, ...]) -> Any:
 @cache
 def _sources_digest() -> str:
     digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
-    for source in sorted(Path(__file__).parent.glob("*.py")):
+    folder = Path(__file__).parent
+    # The records and constants of `tables` are compiled into the kernels too.
+    for source in [*sorted(folder.glob("*.py")), folder.parent / "tables.py"]:
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]
 
 
-@cache
-def _writable_folder() -> Path | None:
-    folder = cache_folder("kernels") / _sources_digest()
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
-        return None
-    return folder
+def _folder() -> Path:
+    return cache_folder("kernels") / _sources_digest()
 
 
 @cache
-def _announce_compiling() -> None:
-    folder = _writable_folder()
-    kept = f"they are kept in {folder}" if folder else "set GRAMMARC_CACHE to a writable folder to keep them"
-    print(f"grammarc: compiling kernels, once (under a minute); {kept}", file=sys.stderr, flush=True)
+def _notify_once(message: str) -> None:
+    print(f"grammarc: {message}", file=sys.stderr, flush=True)
 
 
 class _Locator(caching._CacheLocator):  # type: ignore[misc]
     def get_cache_path(self) -> str:
-        return str(_writable_folder())
+        return str(_folder())
 
     def get_source_stamp(self) -> str:
         return _sources_digest()
@@ -97,12 +91,20 @@ class _KernelCache(caching.FunctionCache):  # type: ignore[misc]
     _impl_class = _CacheImpl
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
-        compiled = super().load_overload(sig, target_context)
+        try:
+            compiled = super().load_overload(sig, target_context)
+        except (OSError, EOFError, pickle.UnpicklingError):
+            compiled = None
         if compiled is None:
-            _announce_compiling()
+            _notify_once(f"compiling kernels, once (under a minute), into {self.cache_path}")
         return compiled
 
-
-class _NoCache(caching.NullCache):  # type: ignore[misc]
-    def load_overload(self, sig: Any, target_context: Any) -> None:
-        _announce_compiling()
+    def save_overload(self, sig: Any, data: Any) -> None:
+        try:
+            try:
+                super().save_overload(sig, data)
+            except (EOFError, pickle.UnpicklingError):
+                self.flush()  # Its index is damaged.
+                super().save_overload(sig, data)
+        except OSError:
+            _notify_once("cannot keep the compiled kernels; set GRAMMARC_CACHE to a writable folder")

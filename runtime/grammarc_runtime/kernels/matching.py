@@ -2,7 +2,18 @@
 
 from __future__ import annotations
 
-from grammarc_runtime.kernels.containers import ABSENT, add_key, find_key, high_of, pair, push, refill
+from grammarc_runtime.kernels.containers import (
+    ABSENT,
+    add_key,
+    find_key,
+    high_of,
+    pair,
+    push,
+    refill,
+    reserve,
+    reserve_keys,
+    reserve_lists,
+)
 from grammarc_runtime.kernels.frames import unpack_frame
 from grammarc_runtime.kernels.jit import inner, kernel
 from grammarc_runtime.kernels.machine import (
@@ -29,20 +40,48 @@ from grammarc_runtime.tables import BOTTOM_STATE, NO_CLASS, Bytes
 BAD_TOKEN = -1
 MEMORY_FULL = -2
 
+_FIRST_STATES = 1024
+_FIRST_SCRATCH = 64
+
 # Only a very ambiguous grammar takes this much, and a prefix of the forced bytes is still forced.
 _MOST_FORCING_WORK = 20_000_000
+
+
+@inner
+def _make_room_for_steps(machine: Machine) -> None:
+    """Growing from nothing, and indexing the table, would otherwise be most of the cost of the first steps."""
+    stacks, memo = machine.stacks, machine.memo
+    find_key(machine.table.entries, 0)
+    reserve_lists(stacks.sets, _FIRST_STATES)
+    reserve_lists(stacks.counted_frames, _FIRST_STATES if stacks.counted_frames.values.size else 0)
+    reserve_keys(memo.moves, _FIRST_STATES)
+    reserve_keys(memo.pending, _FIRST_SCRATCH)
+    for states in (stacks.distance, stacks.visited):
+        reserve(states, _FIRST_STATES)
+    for numbers in (memo.move_target, memo.recipe_of, memo.patched_words):
+        reserve(numbers, _FIRST_STATES)
+    for scratch in (
+        stacks.items,
+        stacks.moved,
+        stacks.gathered,
+        stacks.callers,
+        stacks.call_queue,
+        memo.token_sets,
+    ):
+        reserve(scratch, _FIRST_SCRATCH)
+    reserve(memo.recipes, 4 * _FIRST_STATES)
 
 
 @kernel
 def begin(address: int) -> int:
     """Prepare a new machine, and return the parser state before any text."""
     machine = machine_at(address)
+    _make_room_for_steps(machine)
     items = machine.stacks.items
     intern_stacks(machine, items)
     for beneath in range(ENDED_BY_NAME):
         refill(items, 1, pair(BOTTOM_STATE, beneath))
         intern_stacks(machine, items)
-    find_key(machine.table.entries, 0)  # Builds the hash slots now, rather than in someone's first step.
     return state_of_frame(machine, machine.automaton.start)
 
 

@@ -13,7 +13,7 @@ import ctypes
 import operator
 from collections.abc import Iterator
 from functools import cache
-from typing import TYPE_CHECKING, Any, get_args, get_origin, get_type_hints
+from typing import TYPE_CHECKING, Any, get_type_hints
 
 import numpy as np
 from llvmlite import ir
@@ -30,6 +30,8 @@ from numba.extending import (
     type_callable,
 )
 from numpy.typing import NDArray
+
+from grammarc_runtime.tables import DTYPES
 
 _INT64 = ir.IntType(64)
 _free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythonapi))
@@ -75,9 +77,8 @@ def struct_of(annotation: Any) -> Any:
     """The ctypes type that holds a value so annotated."""
     if annotation is int:
         return ctypes.c_int64
-    if get_origin(annotation) is not None:
-        (scalar,) = get_args(get_args(annotation)[-1]) or get_args(annotation)
-        return next(vector for vector in Vector.__subclasses__() if vector.dtype == scalar)
+    if annotation in DTYPES:
+        return next(vector for vector in Vector.__subclasses__() if vector.dtype == DTYPES[annotation])
     if issubclass(annotation, Vector):
         return annotation
     fields = [(name, struct_of(hint)) for name, hint in _fields(annotation).items()]
