@@ -9,18 +9,13 @@ from grammarc_runtime.exports import lazy_getattr
 from grammarc_runtime.version import __version__
 
 if TYPE_CHECKING:
-    from grammarc_runtime.compiled import CompiledGrammar, load
-    from grammarc_runtime.llama.model import Model
-    from grammarc_runtime.matcher import Matcher, fill_bitmasks
-    from grammarc_runtime.processors import LlamaLogitsProcessor, TransformersLogitsProcessor
-    from grammarc_runtime.search import Result
-
     from grammarc.compiler import compile
     from grammarc.grammar import Grammar
     from grammarc.inference import choose, generate, stream
     from grammarc.lazy_grammar import lazy
     from grammarc.syntax import parse
     from grammarc.tools import ToolCalls, chat
+    from grammarc_runtime.compiled import CompiledGrammar, load
     from grammarc_runtime.errors import (
         ArgumentError,
         ArtifactError,
@@ -33,6 +28,10 @@ if TYPE_CHECKING:
         VocabularyError,
     )
     from grammarc_runtime.limits import Limits
+    from grammarc_runtime.llama.model import Model
+    from grammarc_runtime.matcher import Matcher, fill_bitmasks
+    from grammarc_runtime.processors import LlamaLogitsProcessor, TransformersLogitsProcessor
+    from grammarc_runtime.search import Result
     from grammarc_runtime.vocabulary import Vocabulary
 else:
     __getattr__ = lazy_getattr(

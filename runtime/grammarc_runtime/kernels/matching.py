@@ -49,7 +49,7 @@ _MOST_FORCING_WORK = 20_000_000
 
 @inner
 def _make_room_for_steps(machine: Machine) -> None:
-    """Growing from nothing, and indexing the table, would otherwise be most of the cost of the first steps."""
+    """Growing from nothing, and indexing the table, would otherwise fall on the first steps."""
     stacks, memo = machine.stacks, machine.memo
     find_key(machine.table.entries, 0)
     reserve_lists(stacks.sets, _FIRST_STATES)
