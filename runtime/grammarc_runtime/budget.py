@@ -20,7 +20,7 @@ from grammarc_runtime.tables import LONE_BYTE_COST, Int32s
 if TYPE_CHECKING:
     from grammarc_runtime.compiled import CompiledGrammar
 
-# The search for a short sentence stops after this much `Machine.work`: about a second.
+# The search for a short sentence stops after this much `Machine.work`: a few seconds.
 _SEARCH_WORK = 100_000_000
 _MOST_STATES_SEARCHED = 2_000
 _LONGEST_SEARCHED = 4096
