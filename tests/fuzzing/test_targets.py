@@ -28,6 +28,8 @@ def test_seeds_are_taken_and_mutants_are_taken_or_refused(name):
     [
         # Lark's own explanation of this syntax error raises TypeError.
         ("lark", b'start: "a" B? | B\nB: (/b+/|?)*i', False),
+        # Listing token 97 leaves "a" only inside longer tokens: a dead end that compiling must warn of.
+        ("gbnf", 'root ::= "aéa" | root <[97-99,100]>'.encode(), True),
     ],
 )
 def test_past_findings(name, data, is_taken):

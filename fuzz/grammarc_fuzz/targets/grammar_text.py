@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import warnings
 from functools import partial
 from random import Random
 
@@ -13,10 +14,11 @@ from grammarc.compiler import compile
 from grammarc.expressions import Token
 from grammarc.syntax import read_quietly
 from grammarc_fuzz.targets.target import Target, splice, words
+from grammarc_runtime.errors import GrammarWarning
 from grammarc_runtime.limits import Limits
 from grammarc_runtime.vocabulary import Vocabulary
 
-# Every byte is a token, so no mask may be empty.
+# Every byte is a token, so only a token terminal that takes one out of the text can cause a dead end.
 _PIECES = [
     *(bytes([byte]) for byte in range(256)),
     *words('ab aa ba abc ": ", {" "} 10 é 日'),
@@ -37,15 +39,18 @@ _REGEX_LEXEME = re.compile(rb"\([^()]*\)|\[(?:\\.|[^]])*]|\\[a-zA-Z]|[a-z.^$]")
 
 
 def check_grammar(syntax: str, data: bytes) -> None:
-    """Masks must be never empty, agree with `advance`, and end where the recogniser does."""
+    """Masks must agree with `advance` and the recogniser, and be empty only after a warning of that."""
     grammar = read_quietly(data.decode(errors="surrogateescape"), syntax=syntax, limits=LIMITS)
-    matcher, random = compile(grammar, VOCABULARY, limits=LIMITS).matcher(), Random(data)
+    with warnings.catch_warnings(record=True, action="always", category=GrammarWarning) as caught:
+        matcher, random = compile(grammar, VOCABULARY, limits=LIMITS).matcher(), Random(data)
     is_all_text = not any(isinstance(part, Token) for part in reachable_parts(grammar))
     text = b""
     for _ in range(_STEPS):
         logits = np.zeros(len(VOCABULARY), np.float32)
         matcher.apply(logits)
         allowed = np.flatnonzero(logits == 0).tolist()
+        if not allowed and any("only inside longer tokens" in str(each.message) for each in caught or ()):
+            return
         assert allowed, f"no token is allowed after {text!r}"
         if is_all_text and (decoded := text.decode(errors="replace")).encode() == text:
             assert matcher.is_complete == grammar.accepts(decoded), f"the recogniser differs on {text!r}"
