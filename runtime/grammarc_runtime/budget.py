@@ -42,16 +42,11 @@ class BudgetMatcher(Matcher):
 
     def advance(self, token: int) -> bool:
         state = self._state_after(token)
-        if state == DEAD:
-            return False
-        if state != ENDED:
+        if state not in (DEAD, ENDED):
             if not self._fits(state, self._left - 1) and token != self._next_in_sentence():
                 return False
             self._left -= 1
-        self._state = state
-        self._states.append(state)
-        self._tokens.append(int(token))
-        return True
+        return self._take(token, state)
 
     def fork(self) -> Self:
         twin = super().fork()

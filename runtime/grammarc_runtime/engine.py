@@ -10,15 +10,12 @@ import ctypes
 import sys
 import weakref
 from dataclasses import fields
-from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numba import types
 from numpy.typing import NDArray
 
-from grammarc_runtime.kernels import entries, masking, matching
-from grammarc_runtime.kernels.jit import compiled_for
+from grammarc_runtime.kernels import entries, matching
 from grammarc_runtime.kernels.machine import Machine
 from grammarc_runtime.kernels.records import release, struct_of
 from grammarc_runtime.tables import (
@@ -35,7 +32,6 @@ from grammarc_runtime.trie import trie_of
 from grammarc_runtime.vocabulary import Vocabulary
 
 _WORK_PER_CALL = 1 << 24
-_NUMBER = types.int64
 
 
 class Engine:
@@ -72,12 +68,11 @@ class Engine:
 
     def replay(self, tokens: list[int]) -> list[int]:
         """The state before any of these tokens, which are all allowed, and after each."""
-        advance, _ = self.step_kernels
         states = [self.start]
         if tokens:
             before = matching.memory_used(self.address)
             for token in tokens:
-                while (state := advance(self.address, states[-1], token)) == matching.MEMORY_FULL:
+                while (state := matching.advance(self.address, states[-1], token)) == matching.MEMORY_FULL:
                     self._machine.max_bytes = sys.maxsize
                 states.append(state)
             # Room for as much again, so that a text which outgrows the cap is not replayed at every step.
@@ -111,15 +106,6 @@ class Engine:
             empty = empty_table()
             arrays.update(exit_set_starts=empty.exit_set_starts, exit_set_values=empty.exit_set_values)
         return MaskTable(complete=complete, **arrays)
-
-    @cached_property
-    def step_kernels(self) -> tuple[Any, Any]:
-        """`advance` and `fill`, in the forms that are cheapest to call."""
-        bitmask = types.int32[:, ::1]
-        advance = compiled_for(matching.advance, (_NUMBER,) * 3)
-        # Calling the dispatcher, now closed to other types, is also the quickest check of the bitmask.
-        compiled_for(masking.fill, (_NUMBER, _NUMBER, _NUMBER, bitmask, _NUMBER))
-        return advance, masking.fill
 
     def _table_vectors(self) -> dict[str, Any]:
         table = self._machine.table

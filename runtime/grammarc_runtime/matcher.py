@@ -12,11 +12,11 @@ from grammarc_runtime.arguments import token_id, whole_number
 from grammarc_runtime.buffers import allowed_flags, checked_bitmask, checked_logits
 from grammarc_runtime.engine import Engine
 from grammarc_runtime.errors import ArgumentError
-from grammarc_runtime.kernels import masking, matching
-from grammarc_runtime.kernels.machine import ENDED, ENDED_BY_NAME
+from grammarc_runtime.kernels import masking, matching, methods
+from grammarc_runtime.kernels.machine import DEAD, ENDED, ENDED_BY_NAME
 from grammarc_runtime.kernels.masking import ENTRIES_WANTED, FILLED, NO_BUDGET
 from grammarc_runtime.kernels.matching import MEMORY_FULL
-from grammarc_runtime.tables import Int32s, mask_words
+from grammarc_runtime.tables import Int32s, Int64s, mask_words
 
 if TYPE_CHECKING:
     from grammarc_runtime.compiled import CompiledGrammar
@@ -27,34 +27,19 @@ MOST_FORCED_BYTES = 1 << 16
 class Matcher:
     """The tokens taken so far, and which may come next. Get one from `CompiledGrammar.matcher`."""
 
-    # _states[i] is the parser state after i tokens. The last of them, the engine's address and its two
-    # kernels are kept at hand, because a step is so short that each lookup shows.
-    __slots__ = (
-        "_address",
-        "_advance",
-        "_compiled",
-        "_engine",
-        "_fill",
-        "_left",
-        "_state",
-        "_states",
-        "_tokens",
-    )
+    # _states[i] is the parser state after i tokens, and _left the budget that remains.
+    # `kernels.methods` reads those, _tokens and the engine's _address by name.
+    __slots__ = ("_address", "_compiled", "_engine", "_left", "_states", "_tokens")
 
     def __init__(self, compiled: CompiledGrammar) -> None:
         self._compiled = compiled
         self._tokens: list[int] = []
         self._left = NO_BUDGET
-        self._state: int
         self._enter(compiled._current_engine())
 
+    @methods.fronted_by(methods.fill_bitmask)
     def fill_bitmask(self, bitmask: Int32s, row: int = 0) -> None:
         """Set `bitmask[row]`, of int32 words: token t is allowed if bit `t & 31` of word `t >> 5` is 1."""
-        try:
-            if not self._fill(self._address, self._state, self._left, bitmask, index(row)):
-                return
-        except (TypeError, ValueError, OverflowError):
-            pass
         row = whole_number("row", row)
         array = checked_bitmask(bitmask, row + 1, len(self._engine.vocabulary))
         array[row] = self._mask(array.shape[1])
@@ -68,21 +53,10 @@ class Matcher:
         else:
             array[~allowed_flags(mask, array.size)] = -np.inf
 
+    @methods.fronted_by(methods.advance)
     def advance(self, token: int) -> bool:
         """Take a token. If it is not allowed, return False and change nothing."""
-        try:
-            token = index(token)
-            state = self._advance(self._address, self._state, token)
-        except (TypeError, OverflowError):
-            state = -1
-        if state < 0:
-            state = self._state_after(token)
-        if not state:
-            return False
-        self._state = state
-        self._states.append(state)
-        self._tokens.append(token)
-        return True
+        return self._take(token, self._state_after(token))
 
     @property
     def is_complete(self) -> bool:
@@ -115,8 +89,7 @@ class Matcher:
         """An independent matcher at the same point."""
         twin = object.__new__(type(self))
         twin._compiled, twin._engine, twin._address = self._compiled, self._engine, self._address
-        twin._advance, twin._fill, twin._left = self._advance, self._fill, self._left
-        twin._state, twin._states, twin._tokens = self._state, self._states.copy(), self._tokens.copy()
+        twin._left, twin._states, twin._tokens = self._left, self._states.copy(), self._tokens.copy()
         return twin
 
     __copy__ = fork
@@ -133,11 +106,20 @@ class Matcher:
         if kept < 0:
             raise ArgumentError(f"cannot roll back {n} tokens: only {len(self._tokens)} have been taken")
         del self._tokens[kept:], self._states[kept + 1 :]
-        self._state = self._states[-1]
 
     def reset(self) -> None:
         """Go back to the start of the text."""
         self.rollback(len(self._tokens))
+
+    @property
+    def _state(self) -> int:
+        return self._states[-1]
+
+    def _take(self, token: int, state: int) -> bool:
+        if state != DEAD:
+            self._states.append(state)
+            self._tokens.append(index(token))
+        return state != DEAD
 
     def _names(self, token: int) -> bool:
         """Whether this is an end token that the grammar names here, which makes it part of the text."""
@@ -145,19 +127,17 @@ class Matcher:
 
     def _state_after(self, token: int) -> int:
         token = token_id(token, len(self._engine.vocabulary))
-        while (state := self._advance(self._address, self._state, token)) == MEMORY_FULL:
+        while (state := matching.advance(self._address, self._state, token)) == MEMORY_FULL:
             self._enter(self._compiled._current_engine(replacing=self._engine))
-        return int(state)
+        return state
 
     def _enter(self, engine: Engine) -> None:
         """Move to `engine`, where the states of the tokens so far have other numbers."""
-        self._advance, self._fill = engine.step_kernels
-        states = engine.replay(self._tokens)
-        self._engine, self._address, self._states, self._state = engine, engine.address, states, states[-1]
+        self._engine, self._address, self._states = engine, engine.address, engine.replay(self._tokens)
 
     def _mask(self, words: int) -> Int32s:
         bitmask = np.empty((1, words), np.int32)
-        while (status := self._fill(self._address, self._state, self._left, bitmask, 0)) == ENTRIES_WANTED:
+        while (status := _fill_rows([self], bitmask)[0]) == ENTRIES_WANTED:
             self._engine.compute_entries()
         if status != FILLED:
             self._fill_within_budget(bitmask[0])
@@ -180,10 +160,14 @@ def fill_bitmasks(matchers: Sequence[Matcher], bitmask: Int32s) -> None:
         raise ArgumentError("matchers must be a list of Matcher objects")
     widest = max((len(matcher._engine.vocabulary) for matcher in matchers), default=0)
     array = checked_bitmask(bitmask, len(matchers), widest)
-    requests = np.array([(each._address, each._state, each._left) for each in matchers], np.int64).reshape(
-        -1, 3
-    )
-    if array.flags.c_contiguous and array.flags.aligned:
-        masking.fill_rows(requests, array)
-    for row in np.flatnonzero(requests[:, 0] != FILLED).tolist():
+    filled = _fill_rows(matchers, array) == FILLED if array.flags.carray else np.zeros(len(matchers), bool)
+    for row in np.flatnonzero(~filled).tolist():
         array[row] = matchers[row]._mask(array.shape[1])
+
+
+def _fill_rows(matchers: Sequence[Matcher], bitmask: Int32s) -> Int64s:
+    """Fill the rows that need only lookups, and return the status of each."""
+    rows = [(matcher._address, matcher._states[-1], matcher._left) for matcher in matchers]
+    requests = np.array(rows, np.int64).reshape(-1, 3)
+    masking.fill_rows(requests, bitmask)
+    return requests[:, 0]

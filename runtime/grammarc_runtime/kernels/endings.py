@@ -17,6 +17,9 @@ from grammarc_runtime.kernels.parsing import is_complete, step, unite
 from grammarc_runtime.kernels.walking import DEAD_ROW, next_row, prepare_walk, row_of
 from grammarc_runtime.tables import NO_CLASS, UNREACHABLE, Int32s
 
+# An ending of more bytes than this is not followed token by token if it fits even byte by byte.
+_LONG_ENDING = 1024
+
 
 @inner
 def _greedy_token(machine: Machine, state: int) -> int:
@@ -136,7 +139,7 @@ def write_ending(address: int, state: int, tokens: Int32s) -> None:
 
 @kernel
 def fill_within(address: int, state: int, tokens_left: int, successors: Int32s, mask: Int32s) -> None:
-    """The mask of the tokens after which a greedy ending fits. `fill` must have made the state's recipe."""
+    """The mask of the tokens after which a greedy ending fits. The state must have a recipe already."""
     machine = machine_at(address)
     memo = machine.memo
     _write_successors(machine, state, successors)
@@ -148,7 +151,9 @@ def fill_within(address: int, state: int, tokens_left: int, successors: Int32s, 
         if successors[token] != DEAD:
             length = memo.ending_length[successors[token]]
             if length == UNKNOWN:
-                length = _ending_length(machine, successors[token], tokens_left - 1)
+                length = machine.stacks.distance[successors[token]]
+                if not _LONG_ENDING < length < tokens_left:
+                    length = _ending_length(machine, successors[token], tokens_left - 1)
             longest = max(longest, length)
             if length < tokens_left:
                 mask[token >> 5] |= 1 << (token & 31)

@@ -15,36 +15,34 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core import caching
-from numba.core.compiler_lock import global_compiler_lock
+from numba.core.ccallback import CFunc
 
 from grammarc_runtime.files import cache_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels never allocate arrays, so reference counting (_nrt) would only cost time.
-_OPTIONS = {"_nrt": False, "no_cfunc_wrapper": True, "error_model": "numpy"}
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
 
 
 def inner(function: Function) -> Function:
     """Compile a function that only other kernels call."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
 
 
 def kernel(function: Function) -> Function:
     """Compile, on first use, a function that Python calls. It holds the GIL, so each call is atomic."""
-    dispatcher = numba.njit(**_OPTIONS)(function)
+    dispatcher = numba.njit(no_cfunc_wrapper=True, **_OPTIONS)(function)
     dispatcher._cache = _KernelCache(function)
     return cast(Function, dispatcher)
 
 
-@cache
-def compiled_for(function: Any, argument_types: tuple[Any, ...]) -> Any:
-    """Fix a kernel's types, so that it raises TypeError for others, and return its unchecked entry point."""
-    with global_compiler_lock:
-        if not function.signatures:
-            function.compile(argument_types)
-            function.disable_compile()
-    return function.overloads[argument_types].entry_point
+def native_function(function: Callable[..., Any], signature: Any) -> Any:
+    """Compile a function that C calls, at the result's `address`. It returns 0 if it raises."""
+    compiled: Any = CFunc(function, (signature.args, signature.return_type), locals={}, options=_OPTIONS)
+    compiled._cache = _KernelCache(function)
+    compiled.compile()
+    return compiled
 
 
 @cache

@@ -38,7 +38,7 @@ from grammarc_runtime.tables import (
     Int64s,
 )
 
-# What `fill` returns.
+# What `fill_row` returns.
 FILLED = 0
 BAD_BITMASK = 1
 ENTRIES_WANTED = 2
@@ -129,7 +129,7 @@ def allow_ending(machine: Machine, state: int, mask: Int32s) -> None:
 
 
 @inner
-def _fill_row(machine: Machine, state: int, tokens_left: int, bitmask: Int32s, row: int) -> int:
+def fill_row(machine: Machine, state: int, tokens_left: int, bitmask: Int32s, row: int) -> int:
     if not 0 <= row < bitmask.shape[0] or bitmask.shape[1] < machine.mask_words:
         return BAD_BITMASK
     memo, mask = machine.memo, bitmask[row]
@@ -152,11 +152,6 @@ def _fill_row(machine: Machine, state: int, tokens_left: int, bitmask: Int32s, r
 
 
 @kernel
-def fill(address: int, state: int, tokens_left: int, bitmask: Int32s, row: int) -> int:
-    return _fill_row(machine_at(address), state, tokens_left, bitmask, row)
-
-
-@kernel
 def fill_rows(requests: Int64s, bitmask: Int32s) -> None:
     """Fill row i for `requests[i]`, which is (address, state, tokens left).
 
@@ -164,7 +159,7 @@ def fill_rows(requests: Int64s, bitmask: Int32s) -> None:
     """
     for row in range(requests.shape[0]):
         machine = machine_at(requests[row, 0])
-        requests[row, 0] = _fill_row(machine, requests[row, 1], requests[row, 2], bitmask, row)
+        requests[row, 0] = fill_row(machine, requests[row, 1], requests[row, 2], bitmask, row)
 
 
 @kernel

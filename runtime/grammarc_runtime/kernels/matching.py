@@ -21,7 +21,6 @@ from grammarc_runtime.kernels.machine import (
     ENDED,
     ENDED_BY_NAME,
     Machine,
-    Memo,
     bytes_used,
     machine_at,
 )
@@ -36,7 +35,7 @@ from grammarc_runtime.kernels.parsing import (
 )
 from grammarc_runtime.tables import BOTTOM_STATE, NO_CLASS, Bytes
 
-# What `advance` returns besides a parser state, or DEAD for a token that is not allowed.
+# What `move` returns besides a parser state, or DEAD for a token that is not allowed.
 BAD_TOKEN = -1
 MEMORY_FULL = -2
 
@@ -137,12 +136,12 @@ def read_token(machine: Machine, state: int, token: int) -> int:
     return unite(machine, intern_stacks(machine, machine.stacks.items), as_whole)
 
 
-@kernel
-def advance(address: int, state: int, token: int) -> int:
-    machine = machine_at(address)
+@inner
+def move(machine: Machine, state: int, token: int) -> int:
+    """`read_token`, checked and memoized."""
     if not 0 <= token < machine.token_offsets.size - 1:
         return BAD_TOKEN
-    memo: Memo = machine.memo
+    memo = machine.memo
     known = find_key(memo.moves, pair(state, token))
     if known != ABSENT:
         return memo.move_target[known]
@@ -152,6 +151,11 @@ def advance(address: int, state: int, token: int) -> int:
     push(memo.move_target, target)
     add_key(memo.moves, pair(state, token))
     return target
+
+
+@kernel
+def advance(address: int, state: int, token: int) -> int:
+    return move(machine_at(address), state, token)
 
 
 @inner

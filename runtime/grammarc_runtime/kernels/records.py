@@ -217,13 +217,32 @@ def _view(typing_context: Any, vector: Any, start: Any, count: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer, offset, length = values
         first = _element(context, builder, vector, pointer, offset, builder.sub(_INT64(1), length))
-        array, item_size = context.make_array(array_type)(context, builder), vector.record.dtype.itemsize
-        context.populate_array(
-            array, data=first, shape=[length], strides=[_INT64(item_size)], itemsize=item_size, meminfo=None
-        )
-        return array._getvalue()
+        return _array(context, builder, array_type, first, [length])
 
     return array_type(vector, types.int64, types.int64), generate
+
+
+def _int32_matrix(typing_context: Any, address: Any, rows: Any, columns: Any) -> Any:
+    array_type = types.Array(types.int32, 2, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        first = builder.inttoptr(values[0], ir.IntType(32).as_pointer())
+        return _array(context, builder, array_type, first, values[1:])
+
+    return array_type(types.int64, types.int64, types.int64), generate
+
+
+def _array(context: Any, builder: Any, array_type: Any, first: Any, shape: Any) -> Any:
+    """A contiguous array of one or two dimensions, which does not own its memory."""
+    array, item_size = (
+        context.make_array(array_type)(context, builder),
+        _INT64(array_type.dtype.bitwidth // 8),
+    )
+    strides = [*(builder.mul(length, item_size) for length in shape[1:]), item_size]
+    context.populate_array(
+        array, data=first, shape=list(shape), strides=strides, itemsize=item_size, meminfo=None
+    )
+    return array._getvalue()
 
 
 def _reallocate(typing_context: Any, vector: Any, capacity: Any) -> Any:
@@ -249,6 +268,8 @@ def _reallocate(typing_context: Any, vector: Any, capacity: Any) -> Any:
     return types.none(vector, types.int64), generate
 
 
+int32_matrix = intrinsic(_int32_matrix)
+"""`int32_matrix(address, rows, columns)`: the contiguous array that lies there."""
 view = intrinsic(_view)
 """`view(vector, start, count)`: those elements as an array, which loops can be vectorized over."""
 reallocate = intrinsic(_reallocate)

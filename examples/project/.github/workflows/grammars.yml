@@ -20,7 +20,10 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.12"
-      - run: pip install "grammarc[fuzz]"
+      # Set the repository variable GRAMMARC_SOURCE to git+URL@COMMIT of the grammarc that you use.
+      - run: pip install "grammarc[fuzz] @ $SOURCE"
+        env:
+          SOURCE: ${{ vars.GRAMMARC_SOURCE }}
 
       # Numba compiles kernels for one processor model, so that is part of the key.
       - id: kernels
