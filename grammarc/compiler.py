@@ -50,7 +50,7 @@ def compile(
         else:
             raise ArgumentError("this Grammar is already parsed: give its syntax and options to parse")
         alphabet = Alphabet(grammar, vocabulary)
-        layout = build_automaton(grammar, alphabet, limits)
+        layout = build_automaton(grammar, alphabet, limits, progress)
         if layout is None:
             require_sentences(grammar)
             raise GrammarError(_why_unwritable(alphabet), grammar.rules[grammar.root].location)

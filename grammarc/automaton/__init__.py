@@ -10,18 +10,26 @@ from grammarc.automaton.network import Network
 from grammarc.automaton.pruning import remove_empty_matches, remove_unproductive
 from grammarc.grammar import Grammar
 from grammarc_runtime.limits import Limits
+from grammarc_runtime.progress import progress_bar
 
 __all__ = ["Alphabet", "Layout", "build_automaton"]
 
+_STAGES = 5
 
-def build_automaton(grammar: Grammar, alphabet: Alphabet, limits: Limits) -> Layout | None:
+
+def build_automaton(grammar: Grammar, alphabet: Alphabet, limits: Limits, progress: bool) -> Layout | None:
     """None if no sentence can be written in `alphabet`."""
     network = Network(limits)
-    lower(grammar, alphabet, network)
-    remove_empty_matches(network)
-    keep_end_tokens_last(network, alphabet.end_symbols)
-    if not remove_unproductive(network):
-        return None
-    remove_left_recursion(network)
-    inline_and_merge(network)
-    return lay_out(network, alphabet)
+    with progress_bar("Building the automaton", _STAGES, "stages", show=progress) as bar:
+        lower(grammar, alphabet, network)
+        bar.update()
+        remove_empty_matches(network)
+        bar.update()
+        keep_end_tokens_last(network, alphabet.end_symbols)
+        if not remove_unproductive(network):
+            return None
+        bar.update()
+        remove_left_recursion(network)
+        inline_and_merge(network)
+        bar.update()
+        return lay_out(network, alphabet)

@@ -13,7 +13,7 @@ from grammarc.source import Source
 from grammarc.syntax.dfa import Dfa
 from grammarc.syntax.json_schema import source_from_object
 from grammarc.syntax.json_schema.sources import Steps, locate, pointer_to
-from grammarc_runtime.errors import ArgumentError, GrammarError, Location
+from grammarc_runtime.errors import ArgumentError, GrammarError, Location, NestingError
 
 ToolsInput: TypeAlias = Sequence[Mapping[str, Any]] | os.PathLike[str]
 
@@ -67,7 +67,7 @@ def read_tools(given: ToolsInput) -> tuple[Source, list[Tool]]:
     except ValueError:
         raise GrammarError("a number in the tools has too many digits", Location(source.name)) from None
     except RecursionError:
-        raise GrammarError(_TOO_DEEP, Location(source.name)) from None
+        raise NestingError(_TOO_DEEP, Location(source.name)) from None
     # A saved request body holds the list under "tools".
     steps: Steps = ("tools",) if isinstance(document, dict) and "tools" in document else ()
     entries = document["tools"] if steps else document
@@ -119,7 +119,7 @@ def _source_of_list(given: Any) -> Source:
     except (TypeError, ValueError) as error:
         raise GrammarError(f"the tools are not JSON: {error}", Location(_IN_MEMORY)) from None
     except RecursionError:
-        raise GrammarError(_TOO_DEEP, Location(_IN_MEMORY)) from None
+        raise NestingError(_TOO_DEEP, Location(_IN_MEMORY)) from None
 
 
 class _ListSource(Source):

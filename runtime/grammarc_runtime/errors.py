@@ -70,6 +70,10 @@ class LimitError(GrammarcError):
     """A job is larger than one of the `Limits` allows."""
 
 
+class NestingError(GrammarError, LimitError):
+    """A grammar is nested more deeply than its reader can follow."""
+
+
 class ArtifactError(GrammarcError):
     """A `.grc` file cannot be read or written."""
 

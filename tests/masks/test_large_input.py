@@ -61,6 +61,16 @@ def test_limits_refuse_by_name():
         grammarc.compile(hostile.exponential_terminal(30)[1], VOCABULARY, syntax="lark", limits=limits)
 
 
+@pytest.mark.parametrize(
+    ("syntax", "opening", "middle", "closing"),
+    [("regex", "(", "a", ")"), ("lark", '("a" ', "", ")?"), ("json-schema", '{"items":', "{}", "}")],
+)
+def test_nesting_past_a_reader_is_a_limit_error(syntax, opening, middle, closing):
+    text = "start: " * (syntax == "lark") + opening * 10_000 + middle + closing * 10_000
+    with pytest.raises(grammarc.LimitError, match="deep"):
+        grammarc.parse(text, syntax=syntax)
+
+
 def test_forced_bytes_stops_early_on_a_very_ambiguous_grammar():
     forced = grammarc.compile('root ::= ("a" | "aa"){100000}', VOCABULARY).matcher().forced_bytes()
     assert 100 < len(forced) < 65_536 and set(forced) == {ord("a")}

@@ -80,11 +80,24 @@ def test_flags_can_be_given():
     assert not regex_dfa(r"\d", flags=re.ASCII, limits=Limits()).matches("٤")
 
 
-@pytest.mark.parametrize("ending", [b"", b"\n", b"\r\n"])
+@pytest.mark.parametrize("ending", [b"", b"\n", b"\r\n", b"\n\n"])
 def test_the_final_newline_of_a_file_is_not_in_the_pattern(tmp_path, ending):
     (path := tmp_path / "id.regex").write_bytes(b"[0-9]+" + ending)
     assert grammarc.parse(path).accepts("12")
     assert not grammarc.parse("[0-9]+\n", syntax="regex").accepts("12")
+
+
+@pytest.mark.parametrize("text", ["a+ ", "a+\t\n", "a+\n \n", "a+\\\\ \n"])
+def test_a_blank_that_ends_a_file_is_refused(tmp_path, text):
+    (path := tmp_path / "id.regex").write_text(text)
+    with pytest.raises(GrammarError, match="ends in a blank"):
+        grammarc.parse(path)
+
+
+@pytest.mark.parametrize(("text", "sentence"), [("a\\ \n", "a "), ("a[ ]\n", "a "), ("(?x) a \n", "a")])
+def test_a_final_blank_whose_meaning_is_plain(tmp_path, text, sentence):
+    (path := tmp_path / "id.regex").write_text(text)
+    assert grammarc.parse(path).accepts(sentence)
 
 
 def test_an_error_in_a_file_names_the_file_and_line(tmp_path):

@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 from grammarc.source import Source
-from grammarc_runtime.errors import ArgumentError, GrammarError, Location
+from grammarc_runtime.errors import ArgumentError, GrammarError, Location, NestingError
 
 Steps: TypeAlias = tuple[str | int, ...]
 """The keys and indexes that lead from the top of a document to a value."""
@@ -44,7 +44,7 @@ def source_from_object(schema: object, *, name: str = "<schema>") -> Source:
     except (TypeError, ValueError) as error:
         raise GrammarError(f"the schema is not JSON: {error}", Location(name)) from None
     except RecursionError:
-        raise GrammarError(_TOO_DEEP, Location(name)) from None
+        raise NestingError(_TOO_DEEP, Location(name)) from None
 
 
 def load_json(source: Source) -> Any:
@@ -55,7 +55,7 @@ def load_json(source: Source) -> Any:
     except ValueError:
         raise GrammarError("a number in the schema has too many digits", Location(source.name)) from None
     except RecursionError:
-        raise GrammarError(_TOO_DEEP, Location(source.name)) from None
+        raise NestingError(_TOO_DEEP, Location(source.name)) from None
 
 
 def pointer_to(steps: Steps) -> str:

@@ -18,7 +18,7 @@ from grammarc.syntax.json_schema.objects import listed_members
 from grammarc.syntax.json_schema.shapes import NumberShape, ObjectShape, Shape, StringShape
 from grammarc.syntax.json_schema.spelling import RuleTable, Style
 from grammarc.syntax.json_schema.writer import StringWriter, Writer
-from grammarc_runtime.errors import GrammarError, GrammarWarning, Location
+from grammarc_runtime.errors import GrammarWarning, Location, NestingError
 from grammarc_runtime.limits import Limits
 
 
@@ -147,4 +147,4 @@ def _shallow(source: Source) -> Iterator[None]:
         yield
     except RecursionError:
         message = "the schema's allOf, anyOf, oneOf, not or const are nested too deeply; flatten them"
-        raise GrammarError(message, Location(source.name)) from None
+        raise NestingError(message, Location(source.name)) from None

@@ -15,7 +15,7 @@ from grammarc.grammar import Rule
 from grammarc.source import Source
 from grammarc.syntax.lark.files import GrammarFiles, unprefixed
 from grammarc.syntax.lark.terminals import Terminal
-from grammarc_runtime.errors import GrammarError, Location
+from grammarc_runtime.errors import GrammarError, Location, NestingError
 
 _COUNTS = {"?": (0, 1), "*": (0, None), "+": (1, None)}
 # Code recurses over rule bodies, and Lark's tree has up to three levels for each bracket.
@@ -65,7 +65,7 @@ class Definitions:
 
     def _convert(self, tree: Any, arguments: Mapping[str, str], place: Location, depth: int) -> Expression:
         if depth > _MAX_TREE_DEPTH:
-            raise GrammarError("this rule is nested too deeply; move a part into a rule of its own", place)
+            raise NestingError("this rule is nested too deeply; move a part into a rule of its own", place)
         if tree.data == "value":
             name = self._symbol(tree, arguments, place, depth)
             if name in self.templates:
@@ -105,7 +105,7 @@ class Definitions:
                 )
             return name
         if depth > _MAX_TREE_DEPTH:
-            raise GrammarError("templates are nested too deeply here", place)
+            raise NestingError("templates are nested too deeply here", place)
         template = arguments.get(inner.children[0].name, str(inner.children[0].name))
         given = [self._symbol(child, arguments, place, depth + 1) for child in inner.children[1:]]
         return self._instance(template, given, place)

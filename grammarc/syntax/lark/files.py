@@ -11,7 +11,7 @@ from typing import Any
 
 import lark
 from grammarc.source import Source
-from grammarc_runtime.errors import GrammarError, Location
+from grammarc_runtime.errors import GrammarError, Location, NestingError
 from lark import load_grammar as loader
 
 _MAX_TERMINAL_LENGTH = 200_000
@@ -37,7 +37,8 @@ class GrammarFiles:
         except lark.GrammarError as error:
             raise self._placed(str(error)) from None
         except RecursionError:
-            raise source.error("the imports form a cycle, or the grammar is nested too deeply", 0) from None
+            problem = "the imports form a cycle, or the grammar is nested too deeply"
+            raise NestingError(problem, source.locate(0)) from None
         except (AssertionError, AttributeError) as error:
             raise self._unexplained(error) from None
 

@@ -12,7 +12,7 @@ from grammarc.expressions import ANY_CHARACTER, MAX_COUNT, complement_ranges
 from grammarc.source import Source
 from grammarc.syntax.regex.classes import class_ranges, shorthand_ranges
 from grammarc.syntax.regex.tree import Atomic, Branch, Concat, Look, Loop, Node, Set, concat
-from grammarc_runtime.errors import GrammarError
+from grammarc_runtime.errors import GrammarError, NestingError
 
 # Code recurses over trees, with a few frames for each level.
 MAX_NESTING = 100
@@ -33,6 +33,10 @@ class PatternError(GrammarError):
     """A fault at `offset` in a pattern, which a reader may want to place in its own source."""
 
     offset = 0
+
+
+class _PatternTooDeep(PatternError, NestingError):
+    pass
 
 
 def parse_pattern(pattern: str, flags: int = 0) -> Node:
@@ -60,7 +64,9 @@ def pieces(pattern: str) -> Iterator[re.Match[str]]:
 
 
 def _fault(pattern: str, message: str, offset: int) -> PatternError:
-    error = PatternError(message, Source(pattern).locate(offset))
+    error = (_PatternTooDeep if message == _TOO_DEEP else PatternError)(
+        message, Source(pattern).locate(offset)
+    )
     error.offset = offset
     return error
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from dataclasses import replace
 
@@ -33,28 +34,40 @@ from grammarc.syntax.regex.tree import (
     is_plain,
     most_copies,
 )
-from grammarc_runtime.errors import LimitError
+from grammarc_runtime.errors import GrammarError, LimitError, NestingError
 from grammarc_runtime.limits import Limits
 
 _ROOT = "regex"
+_VERBOSE = re.compile(r"\(\?[a-zA-Z]*x")
 # A DFA for a regex with assertions is given up at this size, as guards then do the job for less.
 _MAX_DFA_STATES = 5_000
 
 
 def read_regex(source: Source, limits: Limits) -> Grammar:
-    pattern = pattern_of(source)
+    pattern = _pattern_of(source)
     try:
         node = _without_idle_anchors(parse_pattern(pattern), at_start=True, at_end=True)
     except PatternError as error:
-        raise source.error(error.message, error.offset) from None
+        kind = NestingError if isinstance(error, NestingError) else GrammarError
+        raise kind(error.message, source.locate(error.offset)) from None
     rules = _rules(node, limits, describe_pattern(pattern))
     rules[_ROOT] = Rule(rules[_ROOT].body, _ROOT, source.locate(0))
     return Grammar(rules, _ROOT, "regex", source)
 
 
-def pattern_of(source: Source) -> str:
-    """Editors end a file with a newline, which is no part of the pattern."""
-    return source.text if source.path is None else source.text.removesuffix("\n")
+def _pattern_of(source: Source) -> str:
+    """Line breaks that end a file are no part of the pattern. Blanks there could be, so they are refused."""
+    if source.path is None:
+        return source.text
+    pattern = source.text.rstrip("\n")
+    visible = pattern.rstrip(" \t\n")
+    escaped = (len(visible) - len(visible.rstrip("\\"))) % 2
+    if len(visible) + escaped < len(pattern) and not _VERBOSE.match(pattern):
+        problem = (
+            "the pattern ends in a blank that is easy to miss; remove it, or write [ ] or \\t to match it"
+        )
+        raise source.error(problem, len(visible) + escaped)
+    return pattern
 
 
 def _rules(node: Node, limits: Limits, what: str) -> dict[str, Rule]:
