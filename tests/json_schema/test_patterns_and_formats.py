@@ -42,7 +42,7 @@ FORMATS = {
     "uri": (["https://u@[::1]:80/a%20b?q#f", "urn:a:b", "file:///a"], ["/a", "http://a b", "http://a/%2"]),
     "uri-reference": (["", "../a", "//host", "#f", "a:b"], ["a b", "\\a"]),
     "iri": (["https://例え.jp/é"], ["/é"]),
-    "iri-reference": (["/é"], ["a b"]),
+    "iri-reference": (["/é"], ["a b", "/🐙"]),
     "uri-template": (["/a/{b}{?c,d*}"], ["/a/{b"]),
     "json-pointer": (["", "/a~0/é"], ["a", "/~2"]),
     "relative-json-pointer": (["0", "1/a", "2#"], ["/a", "01"]),

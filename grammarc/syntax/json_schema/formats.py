@@ -40,7 +40,8 @@ _EMAIL = rf"{_ATOM}(?:\.{_ATOM})*@{_MAIL_LABEL}(?:\.{_MAIL_LABEL})*"
 _POINTER = "(?:/(?:[^~/]|~[01])*)*"
 _SCHEME = "[A-Za-z][A-Za-z0-9+.-]*:"
 _PERCENT = f"%{_HEX}{{2}}"
-_INTERNATIONAL = "\xa0-\ud7ff\uf900-\ufdcf\ufdf0-\uffef\U00010000-\U0001fffd\U00020000-\U0002fffd"
+# RFC 3987 allows characters past U+FFFF too, but the checker that `jsonschema` uses refuses them.
+_INTERNATIONAL = "\xa0-\ud7ff\uf900-\ufdcf\ufdf0-\uffef"
 _VARIABLE = r"[A-Za-z0-9_]+(?:\.[A-Za-z0-9_]+)*(?::[1-9][0-9]{0,2}|\*)?"
 _TEMPLATE = (
     rf"(?:[!#$&(-;=?-\[\]_a-z~{_INTERNATIONAL}]|{_PERCENT}|\{{[+#./;?&]?{_VARIABLE}(?:,{_VARIABLE})*\}})*"
