@@ -19,7 +19,7 @@ from grammarc_runtime.vocabulary import Vocabulary
 
 # Work is counted in trie nodes, not seconds, so that where a table is cut off is reproducible.
 _WORK_PER_SLICE = 4_000_000
-_WORK_PER_TABLE_BYTE = 24
+_WORK_PER_TABLE_BYTE = 8
 _BYTES_PER_COUNTED_FRAME = 512
 
 
