@@ -9,7 +9,7 @@ from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
-from matplotlib.ticker import StrMethodFormatter
+from matplotlib.ticker import EngFormatter
 
 # Label, colour and marker. The markers tell the engines apart without the colours.
 STYLES = {
@@ -31,7 +31,7 @@ def draw(workloads):
             if points := [(time, row) for row, time in enumerate(times) if time is not None]:
                 axes.scatter(*zip(*points, strict=True), s=48, c=colour, marker=marker, label=label, zorder=2)
         axes.set(title=title, xscale="log", xlabel="µs, lower is better")
-        axes.xaxis.set_major_formatter(StrMethodFormatter("{x:,g}"))
+        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
         axes.set_yticks(range(len(workloads)), workloads)
         axes.set_ylim(len(workloads) - 0.5, -0.5)
         axes.grid(color="#e4e4e4")
