@@ -100,6 +100,12 @@ def test_a_final_blank_whose_meaning_is_plain(tmp_path, text, sentence):
     assert grammarc.parse(path).accepts(sentence)
 
 
+def test_an_empty_file_is_refused(tmp_path):
+    (path := tmp_path / "id.regex").write_text("\n")
+    with pytest.raises(GrammarError, match="the file is empty"):
+        grammarc.parse(path)
+
+
 def test_an_error_in_a_file_names_the_file_and_line(tmp_path):
     (path := tmp_path / "pair.regex").write_text("(?x)\n (a)\n \\1\n")
     with pytest.raises(GrammarError, match=r"pair\.regex:3:2: the backreference"):

@@ -60,6 +60,8 @@ def _pattern_of(source: Source) -> str:
     if source.path is None:
         return source.text
     pattern = source.text.rstrip("\n")
+    if not pattern:
+        raise source.error("the file is empty; write (?:) for a pattern that matches only the empty text", 0)
     visible = pattern.rstrip(" \t\n")
     escaped = (len(visible) - len(visible.rstrip("\\"))) % 2
     if len(visible) + escaped < len(pattern) and not _VERBOSE.match(pattern):
