@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from grammarc_runtime.buffers import allowed_flags
 from grammarc_runtime.errors import ModelError
 from grammarc_runtime.search.backend import Logits
 
@@ -44,7 +45,7 @@ def normalizer_of(logits: Logits) -> float:
 
 
 def allowed_tokens(mask: Mask) -> NDArray[np.intp]:
-    return np.flatnonzero(np.unpackbits(mask.astype("<i4", copy=False).view(np.uint8), bitorder="little"))
+    return np.flatnonzero(allowed_flags(mask, 32 * mask.size))
 
 
 def allows(mask: Mask, token: int) -> bool:

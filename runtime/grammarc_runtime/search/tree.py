@@ -21,6 +21,7 @@ from grammarc_runtime.search.forced import forced_tokens
 from grammarc_runtime.search.options import Settings
 from grammarc_runtime.search.ranker import Mask, Ranking, allows, normalizer_of, rank
 from grammarc_runtime.search.results import Result
+from grammarc_runtime.tables import mask_words
 
 if TYPE_CHECKING:
     from grammarc_runtime.matcher import Matcher
@@ -210,7 +211,7 @@ class Tree:
         return self._penalized(logprob, self.max_tokens if self.settings.length_penalty > 0 else length)
 
     def mask_of(self, matcher: Matcher) -> Mask:
-        bitmask = np.empty((1, (len(self.vocabulary) + 31) // 32), dtype=np.int32)
+        bitmask = np.empty((1, mask_words(len(self.vocabulary))), dtype=np.int32)
         matcher.fill_bitmask(bitmask, 0)
         return bitmask.reshape(-1)
 
