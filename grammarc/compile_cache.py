@@ -55,7 +55,7 @@ def compile_cached(
         grammar, key = source, _key_of_grammar(setting, source)
     else:
         syntax = syntax_of(source, syntax)
-        key = _key_of_text(setting, syntax, source_of(source).text, given)
+        key = _key_of_text(setting, syntax, source_of(source, limits).text, given)
         if found := _find(key, limits):
             return found
         grammar = parse(source, syntax=syntax, limits=limits, **options)

@@ -24,6 +24,7 @@ from grammarc.expressions import (
     merge_ranges,
 )
 from grammarc.grammar import Grammar, Rule
+from grammarc.nesting import with_deep_stack
 from grammarc.syntax import GrammarInput, parse
 from grammarc.syntax.dfa import ENCODABLE, Dfa, Edges, common_ranges, follow
 from grammarc.syntax.regex import regex_dfa
@@ -57,7 +58,7 @@ def lazy(
     require_sentences(inner)
     body = _free_text_then(
         Reference(inner.root),
-        _search_for(triggers, limits),
+        with_deep_stack(lambda: _search_for(triggers, limits), limits, "<trigger>"),
         spellings=[*spellings, *(each for each in triggers if isinstance(each, str))],
         token_ids=[each for each in triggers if isinstance(each, int)],
         required=checked_switch("required", required),

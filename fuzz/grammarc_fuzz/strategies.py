@@ -32,6 +32,7 @@ from grammarc.sampling.writer import Chooser, Writer
 from grammarc_runtime.arguments import whole_number
 from grammarc_runtime.compiled import CompiledGrammar
 from grammarc_runtime.errors import ArgumentError, BudgetError
+from grammarc_runtime.limits import Limits
 from grammarc_runtime.vocabulary import Vocabulary
 
 # Hypothesis gives up on an example after about 8,000 bytes of choices, or 100 nested strategies.
@@ -74,7 +75,12 @@ def _rule(draw: st.DrawFn, write_rule: Callable[[], None]) -> None:
 
 
 def sentences(
-    grammar: Grammar, *, rule: str | None = None, size: int = 80, vocabulary: Vocabulary | None = None
+    grammar: Grammar,
+    *,
+    rule: str | None = None,
+    size: int = 80,
+    vocabulary: Vocabulary | None = None,
+    limits: Limits | None = None,
 ) -> st.SearchStrategy[str]:
     """Sentences of the grammar, or texts of one `rule`, at most about `size` longer than the shortest.
 
@@ -82,7 +88,7 @@ def sentences(
     """
     if vocabulary is not None and not isinstance(vocabulary, Vocabulary):
         raise ArgumentError(f"the vocabulary must be a Vocabulary, not {type(vocabulary).__name__}")
-    return sentences_of(Plan(_rooted(grammar, rule), vocabulary), whole_number("size", size))
+    return sentences_of(Plan(_rooted(grammar, rule), vocabulary, limits), whole_number("size", size))
 
 
 def sentences_of(plan: Plan, size: int) -> st.SearchStrategy[str]:
@@ -94,12 +100,14 @@ def sentences_of(plan: Plan, size: int) -> st.SearchStrategy[str]:
     return sentences()
 
 
-def near_misses(grammar: Grammar, *, rule: str | None = None, size: int = 80) -> st.SearchStrategy[str]:
+def near_misses(
+    grammar: Grammar, *, rule: str | None = None, size: int = 80, limits: Limits | None = None
+) -> st.SearchStrategy[str]:
     """Texts that are not sentences, though one character inserted, deleted or replaced would make them so."""
     grammar = _rooted(grammar, rule)
     # Raises now, not in the middle of a test, for token terminals that need a vocabulary.
     grammar.accepts("")
-    originals, characters = sentences(grammar, size=size), ["", *_telling_characters(grammar)]
+    originals, characters = sentences(grammar, size=size, limits=limits), ["", *_telling_characters(grammar)]
 
     @st.composite
     def near_misses(draw: st.DrawFn) -> str:

@@ -57,7 +57,7 @@ def command(
     reading: Reading,
 ) -> None:
     """Print random sentences of GRAMMAR."""
-    plan = Plan(reading.read(path), None if vocab is None else Vocabulary.load(vocab))
+    plan = Plan(reading.read(path), None if vocab is None else Vocabulary.load(vocab), reading.limits)
     coverage = Coverage(plan) if cover else None
     if coverage:
         sentences = islice(coverage.sentences(size), count)

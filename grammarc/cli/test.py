@@ -197,7 +197,7 @@ class _GrammarTest:
 
         load = next(iter(self._settings.vocabularies.values()), None)
         needs_one = any(map(needs_vocabulary, reachable_parts(self._grammar)))
-        self._plan = Plan(self._grammar, load() if load and needs_one else None)
+        self._plan = Plan(self._grammar, load() if load and needs_one else None, self._reading.limits)
         coverage = Coverage(self._plan)
         self._covering = list(covering_sentences(coverage))
         unused = [location.describe(f"note: {problem}") for location, problem in coverage.unused()]

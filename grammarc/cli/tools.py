@@ -37,7 +37,7 @@ class Tooling:
         ]:
             flag = unused[0].replace("documents", "document").replace("_", "-")
             raise click.UsageError(f"--{flag} has no effect on --tools; leave it out")
-        read_tools(self.path)
+        read_tools(self.path, reading.limits)
         return {**self.given, "lenient": bool(reading.options.get("lenient")), "limits": reading.limits}
 
     def for_vocabulary(self, source: str, reading: Reading) -> ToolCalls:

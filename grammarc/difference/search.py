@@ -16,7 +16,6 @@ from grammarc.expressions import Expression, Ranges, Text
 from grammarc.grammar import Grammar
 from grammarc.recogniser import Configuration, Item, Recogniser
 from grammarc.rule_states import Letter, RuleStates
-from grammarc.sampling.plan import LONGEST_SENTENCE
 from grammarc.sampling.shortest import Shortest
 from grammarc.sampling.terminals import Terminals
 from grammarc.syntax.dfa import Alphabet, readable_character, set_bits
@@ -29,6 +28,7 @@ _Trail: TypeAlias = "tuple[_Trail, Expression] | None"
 # A step is one pair of configurations, or this many items visited.
 _ITEMS_PER_STEP = 100
 _MOST_ENDING_ITEMS = 200_000
+_LONGEST_ENDING = 2_000_000
 
 
 class Example(NamedTuple):
@@ -84,7 +84,7 @@ class Side:
                 settled.add(item)
                 self.items_visited += 1
                 for more, part, target in self._moves(item):
-                    if length + more <= LONGEST_SENTENCE:
+                    if length + more <= _LONGEST_ENDING:
                         longer = trail if part is None else (trail, part)
                         heapq.heappush(queue, (length + more, next(arrivals), target, longer))
         return None

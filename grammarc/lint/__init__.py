@@ -30,11 +30,10 @@ def find_mistakes(
     sources = [grammar.source]
     found = [*_reader_warnings(grammar), *whitespace.endless_loops(grammar)]
     if grammar.syntax == "lark":
-        from grammarc.lint.lark_grammar import LarkChecks
+        from grammarc.lint.lark_grammar import check_lark
 
-        checks = LarkChecks(grammar, options, checked_limits(limits))
-        found += checks.findings()
-        sources = checks.sources
+        findings, sources = check_lark(grammar, options, checked_limits(limits))
+        found += findings
     else:
         found += [*rules.unreachable(grammar), *rules.unproductive(grammar), *classes.in_grammar(grammar)]
     if vocabulary is not None:

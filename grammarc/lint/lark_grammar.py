@@ -14,6 +14,8 @@ from grammarc.lint.derivations import shortest_texts
 from grammarc.lint.findings import Code, Finding
 from grammarc.lint.terminals import TerminalChecks
 from grammarc.lint.whitespace import EXAMPLE_RUN
+from grammarc.nesting import with_deep_stack
+from grammarc.source import Source
 from grammarc.syntax import ReadOptions
 from grammarc.syntax.lark.definitions import Definitions
 from grammarc.syntax.lark.reader import grammar_of
@@ -21,11 +23,21 @@ from grammarc_runtime.errors import GrammarError, LimitError
 from grammarc_runtime.limits import Limits
 
 
-class LarkChecks:
+def check_lark(grammar: Grammar, options: ReadOptions, limits: Limits) -> tuple[list[Finding], list[Source]]:
+    """The findings, and the files that were read."""
+
+    def check() -> tuple[list[Finding], list[Source]]:
+        checks = _Checks(grammar, options, limits)
+        return list(checks.findings()), checks.sources
+
+    return with_deep_stack(check, limits, grammar.source.name)
+
+
+class _Checks:
     def __init__(self, grammar: Grammar, options: ReadOptions, limits: Limits) -> None:
         self._grammar, self._options, self._limits = grammar, options, limits
         self._start = options.get("start") or "start"
-        self._definitions = Definitions(grammar.source)
+        self._definitions = Definitions(grammar.source, limits)
         self._terminals = TerminalChecks(self._definitions, self._start, limits)
         self.sources = self._definitions.files.sources
 

@@ -14,7 +14,7 @@ from itertools import count
 from grammarc.analysis import distinct_parts
 from grammarc.expressions import Choice, Expression, Graph, Reference, Repeat, Sequence, children
 from grammarc.grammar import Rule
-from grammarc.sampling.plan import LONGEST_SENTENCE, Alternative, Plan, Way
+from grammarc.sampling.plan import Alternative, Plan, Way
 from grammarc.sampling.writer import Chooser, Writer
 from grammarc_runtime.errors import Location
 
@@ -127,7 +127,7 @@ class Coverage:
         return location, f"{what}{f' of {rule.label}' if rule.label else ''} was never covered{why}"
 
     def _find_entrances(self) -> None:
-        arrivals, room = count(), LONGEST_SENTENCE - self._plan.length(self._plan.root)
+        arrivals, room = count(), self._plan.longest - self._plan.length(self._plan.root)
         queue: list[tuple[int, int, Expression, Alternative | None]] = [(0, -1, self._plan.root, None)]
         while queue:
             extra, _, expression, entrance = heapq.heappop(queue)

@@ -11,10 +11,9 @@ from grammarc.expressions import Choice, Expression, Graph
 from grammarc.grammar import Grammar
 from grammarc.sampling.shortest import Shortest
 from grammarc.sampling.terminals import Terminals
-from grammarc_runtime.errors import LimitError, VocabularyError
+from grammarc_runtime.errors import VocabularyError
+from grammarc_runtime.limits import Limits, checked_limits, limit_error
 from grammarc_runtime.vocabulary import Vocabulary
-
-LONGEST_SENTENCE = 2_000_000
 
 Alternative: TypeAlias = tuple[int, int]
 """The identity of an expression, and an index: of a choice's option, of a graph's edge, or 0 for the item of
@@ -30,7 +29,11 @@ class Way(NamedTuple):
 
 
 class Plan:
-    def __init__(self, grammar: Grammar, vocabulary: Vocabulary | None = None) -> None:
+    def __init__(
+        self, grammar: Grammar, vocabulary: Vocabulary | None = None, limits: Limits | None = None
+    ) -> None:
+        limits = checked_limits(limits)
+        self.longest = limits.max_sentence_length
         self.grammar = grammar
         self.terminals = Terminals(vocabulary)
         self.shortest = Shortest(grammar, self.terminals)
@@ -41,16 +44,13 @@ class Plan:
             require_sentences(grammar)
             raise VocabularyError(f"{grammar.source.name}: each sentence needs a token that has no text")
         if not self.is_writable(self.root):
-            raise LimitError(
-                f"{grammar.source.name}: its shortest sentence has over {LONGEST_SENTENCE:,} characters, "
-                "too many to write; lower its counts, or start from another rule"
-            )
+            raise limit_error(limits, "max_sentence_length", f"{grammar.source.name}: its shortest sentence")
 
     def length(self, expression: Expression) -> int:
         return self.shortest.lengths[id(expression)]
 
     def is_writable(self, expression: Expression) -> bool:
-        return self.shortest.lengths.get(id(expression), LONGEST_SENTENCE + 1) <= LONGEST_SENTENCE
+        return self.shortest.lengths.get(id(expression), self.longest + 1) <= self.longest
 
     def options(self, choice: Choice) -> list[Way]:
         """Shortest first. Always taking the first cannot recurse for ever."""

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 from grammarc.grammar import Grammar
+from grammarc.nesting import with_deep_stack
 from grammarc.source import Source
 from grammarc_runtime.errors import ArgumentError
 from grammarc_runtime.limits import Limits, checked_limits
@@ -69,18 +70,20 @@ def read_quietly(
     for name in given:
         _check_option(name, syntax)
     reader = importlib.import_module(f"{__name__}.{syntax.replace('-', '_')}")
-    grammar: Grammar = reader.read(source_of(source), limits=checked_limits(limits), **given)
+    limits = checked_limits(limits)
+    text = source_of(source, limits)
+    grammar: Grammar = with_deep_stack(lambda: reader.read(text, limits=limits, **given), limits, text.name)
     return grammar
 
 
-def source_of(source: GrammarInput) -> Source:
+def source_of(source: GrammarInput, limits: Limits | None = None) -> Source:
     if isinstance(source, str):
         return Source.from_text(source)
     if isinstance(source, os.PathLike):
         return Source.read(Path(source))
     from grammarc.syntax.json_schema import source_from_object
 
-    return source_from_object(source)
+    return with_deep_stack(lambda: source_from_object(source), checked_limits(limits), "<schema>")
 
 
 def syntax_of(source: GrammarInput, syntax: str | None) -> str:

@@ -15,6 +15,7 @@ from grammarc.tools.messages import Message, call_id
 from grammarc.tools.tool_calls import ToolCalls, ToolOptions
 from grammarc.tools.typed_arguments import to_json
 from grammarc_runtime.errors import ArgumentError
+from grammarc_runtime.limits import checked_limits
 from grammarc_runtime.search.backend import Tokens
 from grammarc_runtime.search.options import SearchOptions, checked_settings
 
@@ -84,7 +85,7 @@ def prepare_turn(
             raise ArgumentError(f"{unused[0]} has no effect on a ToolCalls; give it when making that")
         declared, options = tools._tools, {"format": tools.format, "reasoning": tools._reasoning}
     else:
-        declared = read_tools(tools)[1]
+        declared = read_tools(tools, checked_limits(options.get("limits")))[1]
     template = renderer.template_source(with_tools=bool(declared))
     kind = find_format(options.pop("format", None), template)
     definitions = [{"type": "function", "function": tool.function} for tool in declared]

@@ -9,11 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from grammarc.nesting import with_deep_stack
 from grammarc.source import Source
 from grammarc.syntax.dfa import Dfa
 from grammarc.syntax.json_schema import source_from_object
-from grammarc.syntax.json_schema.sources import Steps, locate, pointer_to
-from grammarc_runtime.errors import ArgumentError, GrammarError, Location, NestingError
+from grammarc.syntax.json_schema.sources import ObjectSource, Steps, check_depth, locate, pointer_to
+from grammarc_runtime.errors import ArgumentError, GrammarError, Location
+from grammarc_runtime.limits import Limits
 
 ToolsInput: TypeAlias = Sequence[Mapping[str, Any]] | os.PathLike[str]
 
@@ -21,7 +23,6 @@ _EXAMPLE = '{"type": "function", "function": {"name": "forecast", "parameters": 
 # A schema under one of these would be overlooked, and the tool left with no arguments.
 _OTHER_SCHEMA_KEYS = ("input_schema", "inputSchema", "schema", "params", "arguments", "properties")
 _IN_MEMORY = "<tools>"
-_TOO_DEEP = "the tools are nested too deeply; move the inner parts of their schemas into $defs"
 
 
 @dataclass(frozen=True)
@@ -43,7 +44,7 @@ class Tool:
         return source_from_object(self.function["parameters"], name=self.schema_name)
 
     def locate(self, *steps: str | int) -> Location:
-        return _locate(self.source, (*self.steps, *steps))
+        return locate(self.source, (*self.steps, *steps))
 
     def relocate(self, location: Location | None) -> Location:
         """A place in the tool's schema, as a place in the list of tools."""
@@ -58,21 +59,25 @@ class Tool:
         return self.locate("parameters", *steps)
 
 
-def read_tools(given: ToolsInput) -> tuple[Source, list[Tool]]:
+def read_tools(given: ToolsInput, limits: Limits) -> tuple[Source, list[Tool]]:
+    name = str(given) if isinstance(given, os.PathLike) else _IN_MEMORY
+    return with_deep_stack(lambda: _read_tools(given, limits), limits, name)
+
+
+def _read_tools(given: ToolsInput, limits: Limits) -> tuple[Source, list[Tool]]:
     source = Source.read(Path(given)) if isinstance(given, os.PathLike) else _source_of_list(given)
+    check_depth(source, limits)
     try:
         document = json.loads(source.text)
     except json.JSONDecodeError as error:
         raise source.error(f"the tools are not valid JSON: {error.msg}", error.pos) from None
     except ValueError:
         raise GrammarError("a number in the tools has too many digits", Location(source.name)) from None
-    except RecursionError:
-        raise NestingError(_TOO_DEEP, Location(source.name)) from None
     # A saved request body holds the list under "tools".
     steps: Steps = ("tools",) if isinstance(document, dict) and "tools" in document else ()
     entries = document["tools"] if steps else document
     if not isinstance(entries, list):
-        raise GrammarError(f"the tools must be a list, such as [{_EXAMPLE}]", _locate(source, steps))
+        raise GrammarError(f"the tools must be a list, such as [{_EXAMPLE}]", locate(source, steps))
     tools: dict[str, Tool] = {}
     for index, entry in enumerate(entries):
         tool = _read_tool(entry, source, (*steps, index))
@@ -83,7 +88,7 @@ def read_tools(given: ToolsInput) -> tuple[Source, list[Tool]]:
 
 def _read_tool(entry: Any, source: Source, steps: Steps) -> Tool:
     def fault(message: str, *keys: str) -> GrammarError:
-        return GrammarError(message, _locate(source, (*steps, *keys)))
+        return GrammarError(message, locate(source, (*steps, *keys)))
 
     if isinstance(entry, dict) and entry.get("type", "function") != "function":
         raise fault(f'only tools of the type "function" can be called, not {entry["type"]!r:.40}', "type")
@@ -115,19 +120,9 @@ def _source_of_list(given: Any) -> Source:
             f"not a {type(given).__name__}"
         )
     try:
-        return _ListSource(json.dumps(list(given), default=_plain))
+        return ObjectSource(json.dumps(list(given), default=_plain), title=_IN_MEMORY)
     except (TypeError, ValueError) as error:
         raise GrammarError(f"the tools are not JSON: {error}", Location(_IN_MEMORY)) from None
-    except RecursionError:
-        raise NestingError(_TOO_DEEP, Location(_IN_MEMORY)) from None
-
-
-class _ListSource(Source):
-    """The JSON text of tools that were given as Python objects."""
-
-    @property
-    def name(self) -> str:
-        return _IN_MEMORY
 
 
 def _plain(value: object) -> Any:
@@ -136,7 +131,3 @@ def _plain(value: object) -> Any:
     if isinstance(value, type):
         return json.loads(source_from_object(value).text)
     raise TypeError(f"they hold a {type(value).__name__}; use only dicts, lists, strings, numbers and None")
-
-
-def _locate(source: Source, steps: Steps) -> Location:
-    return locate(source, steps) if source.path else Location(source.name, pointer=pointer_to(steps))

@@ -172,9 +172,7 @@ class Parts:
         except GrammarError as error:
             if tool is None:
                 raise
-            raise GrammarError(
-                f"tool {tool.name!r}: {error.message}", tool.relocate(error.location)
-            ) from None
+            raise type(error)(f"tool {tool.name!r}: {error.message}", tool.relocate(error.location)) from None
         except LimitError as error:
             raise error if tool is None else LimitError(f"tool {tool.name!r}: {error}") from None
         warnings = self._json.warnings

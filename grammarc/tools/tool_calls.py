@@ -9,10 +9,12 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias, TypedDict, get_args
 
 from grammarc.grammar import Grammar
+from grammarc.nesting import with_deep_stack
 from grammarc.source import Source
 from grammarc.syntax import GrammarInput, source_of
 from grammarc.tools.definitions import Tool, ToolsInput, read_tools
 from grammarc.tools.formats import find_format
+from grammarc.tools.formats.base import Format
 from grammarc.tools.messages import Message, MessageStream, Output, add_up
 from grammarc.tools.parts import Parts, Reasoning, Request
 from grammarc_runtime.errors import ArgumentError, GrammarError
@@ -59,7 +61,8 @@ class ToolCalls:
             raise ArgumentError(f"chat_template must be a str, not {type(chat_template).__name__}")
         if reasoning not in get_args(Reasoning):
             raise ArgumentError(f'reasoning must be "auto", "none" or "started", not {reasoning!r}')
-        source, self._tools = read_tools(tools)
+        limits = checked_limits(limits)
+        source, self._tools = read_tools(tools, limits)
         kind = find_format(format, chat_template)
         for tool in self._tools:
             if found := next((marker for marker in kind.kept_out_of_values() if marker in tool.name), None):
@@ -69,13 +72,15 @@ class ToolCalls:
             must_call=choice not in ("auto", "none"),
             parallel=checked_switch("parallel", parallel),
             reasoning=reasoning,
-            response_schema=None if response_schema is None else source_of(response_schema),
+            response_schema=None if response_schema is None else source_of(response_schema, limits),
         )
-        parts = Parts(
-            request, kind.kept_out_of_values(), checked_limits(limits), checked_switch("lenient", lenient)
-        )
-        self._format = kind(parts)
-        self._grammar = parts.grammar(self._format.reply, _origin(source, kind.name, request))
+
+        def build() -> tuple[Format, Grammar]:
+            parts = Parts(request, kind.kept_out_of_values(), limits, checked_switch("lenient", lenient))
+            wire = kind(parts)
+            return wire, parts.grammar(wire.reply, _origin(source, kind.name, request))
+
+        self._format, self._grammar = with_deep_stack(build, limits, source.name)
         self._reasoning = reasoning
         for warning in self._grammar.warnings:
             warnings.warn(warning, stacklevel=2)

@@ -15,15 +15,14 @@ from grammarc_runtime.errors import BudgetError
 from grammarc_runtime.kernels import endings, matching
 from grammarc_runtime.kernels.machine import DEAD, ENDED, ENDED_BY_NAME
 from grammarc_runtime.matcher import Matcher, _replayed
-from grammarc_runtime.tables import LONE_BYTE_COST, Int32s
+from grammarc_runtime.tables import LONE_BYTE_COST, UNBOUNDED, Int32s
 
 if TYPE_CHECKING:
     from grammarc_runtime.compiled import CompiledGrammar
 
-# The search for a short sentence stops after this much `Machine.work`: a few seconds.
-_SEARCH_WORK = 100_000_000
-_MOST_STATES_SEARCHED = 2_000
-_LONGEST_SEARCHED = 4096
+# The search for a short sentence is as wide and as deep as `max_budget_work` pays for, at these prices.
+_WORK_PER_STATE = 50_000
+_WORK_PER_TOKEN = 24_414
 _ENDING_SLICE = 16
 
 
@@ -96,29 +95,30 @@ class BudgetMatcher(Matcher):
         return BudgetError(f"{problem}; {needed} token{' is' if needed == 1 else 's are'} enough", needed)
 
 
-def find_short_sentence(engine: Engine) -> tuple[int, ...] | None:
+def find_short_sentence(engine: Engine, work: int) -> tuple[int, ...] | None:
     """The shortest sentence that a bounded breadth-first search finds; the very shortest, if it is small.
 
     Each level keeps the states nearest to an end. The result depends only on the grammar and vocabulary.
     """
     engine.need_trie()
-    best = _greedy_ending(engine, engine.start, _LONGEST_SEARCHED)
-    most = _LONGEST_SEARCHED if best is None else len(best) - 1
+    longest = min(work // _WORK_PER_TOKEN, UNBOUNDED)
+    best = _greedy_ending(engine, engine.start, longest, work)
+    most = longest if best is None else len(best) - 1
     level: list[tuple[int, tuple[int, ...], int]] = [(0, (), engine.start)]
-    seen, states_left = {engine.start}, _MOST_STATES_SEARCHED
+    seen, states_left = {engine.start}, work // _WORK_PER_STATE
     while level and states_left > 0 and (depth := len(level[0][1])) < most:
         following = []
         for _, tokens, state in sorted(level)[: max(states_left // min(most - depth, 8), 1)]:
             states_left -= 1
             for token, target in _distinct_moves(engine, state):
-                if engine.work_done > _SEARCH_WORK:
+                if engine.work_done > work:
                     return best
                 distance, room = matching.distance_of(engine.address, target), most - depth - 1
                 if target in seen or room * engine.vocabulary._longest_token < distance < LONE_BYTE_COST:
                     continue
                 seen.add(target)
                 following.append((distance, (*tokens, token), target))
-                if (ending := _greedy_ending(engine, target, room)) is not None:
+                if (ending := _greedy_ending(engine, target, room, work)) is not None:
                     best = (*tokens, token, *ending)
                     most = len(best) - 1
         level = following
@@ -134,10 +134,10 @@ def _distinct_moves(engine: Engine, state: int) -> list[tuple[int, int]]:
     return list(zip(firsts.tolist(), successors[firsts].tolist(), strict=True))
 
 
-def _greedy_ending(engine: Engine, state: int, most: int) -> tuple[int, ...] | None:
+def _greedy_ending(engine: Engine, state: int, most: int, work: int) -> tuple[int, ...] | None:
     tried = min(most, _ENDING_SLICE)
     while (length := endings.ending_length(engine.address, state, tried)) > most:
-        if tried == most or engine.work_done > _SEARCH_WORK:
+        if tried == most or engine.work_done > work:
             return None
         tried = min(most, tried + _ENDING_SLICE)
     tokens = np.empty(length, np.int32)

@@ -121,7 +121,7 @@ class CompiledGrammar:
         from grammarc_runtime.budget import find_short_sentence
 
         # A new engine, so that how far the search gets does not depend on what has been memoized.
-        return find_short_sentence(self._new_engine())
+        return find_short_sentence(self._new_engine(), self._limits.max_budget_work)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickle, (artifact.encode(self._contents), self._limits)

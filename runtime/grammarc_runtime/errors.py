@@ -70,8 +70,12 @@ class LimitError(GrammarcError):
     """A job is larger than one of the `Limits` allows."""
 
 
-class NestingError(GrammarError, LimitError):
-    """A grammar is nested more deeply than its reader can follow."""
+class GrammarLimitError(GrammarError, LimitError):
+    """A grammar passes one of the `Limits` at a place in its text."""
+
+
+class NestingError(GrammarLimitError):
+    """A grammar is nested more deeply than `max_nesting`."""
 
 
 class ArtifactError(GrammarcError):

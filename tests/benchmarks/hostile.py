@@ -22,6 +22,7 @@ from support.hostile import SIZES
 
 MEMORY_CAP = 6 << 30
 SECONDS_CAP = 120
+LIMITS = grammarc.Limits(max_nesting=25_000)
 
 
 def peak_megabytes():
@@ -43,7 +44,7 @@ def run_case(vocabulary, pieces, bitmask, case, size):
     tokens = tokenize(text, pieces)
     memory, started = peak_megabytes(), time.process_time()
     try:
-        compiled = grammarc.compile(grammar, vocabulary, syntax=syntax)
+        compiled = grammarc.compile(grammar, vocabulary, syntax=syntax, limits=LIMITS)
     except grammarc.LimitError:
         outcome = f"LimitError in {time.process_time() - started:.2f} | - | -"
     else:

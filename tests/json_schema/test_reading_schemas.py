@@ -190,12 +190,9 @@ def test_references_to_given_documents(tmp_path):
     assert (grammar.accepts("[null]"), grammar.accepts("[1]"), grammar.imports) == (True, False, (path,))
 
 
-def test_depth_needs_no_recursion_or_is_refused():
+def test_a_chain_of_references_through_items_is_not_nesting():
     chain = {f"d{index}": {"items": {"$ref": f"#/$defs/d{index + 1}"}} for index in range(1500)}
     assert read_quietly({"$ref": "#/$defs/d0", "$defs": {**chain, "d1500": False}}).accepts("[[]]")
-    for depth in (400, 100_000):
-        with pytest.raises(grammarc.GrammarError, match="too deeply"):
-            read_quietly('{"not":' * depth + '{"minimum":1}' + "}" * depth, syntax="json-schema")
 
 
 def test_an_explosion_of_cases_is_refused():

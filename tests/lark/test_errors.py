@@ -48,7 +48,8 @@ DOUBLING = 'start: T40\nT0: "a"\n' + "".join(f"T{n + 1}: T{n} T{n}\n" for n in r
         ('start: t{"a", "b"}\nt{x}: x', "template arguments", (1, 8)),
         ("start: A\n%import .other.A", "pass the Path", (2, 10)),
         ("start: NOPE\n%import common.NOPE", "not defined", (1, 8)),
-        pytest.param("start: " + "(" * 2000 + '"a"' + ")" * 2000, "nested too deeply", (1, 1), id="deep"),
+        pytest.param("start: " + "(" * 2000 + '"a"' + ")" * 2000, "nested too deeply", (1, 1008), id="deep"),
+        ('start: ("a" -> x | "b") "c"', "used but not defined", (1, 16)),
         pytest.param(DOUBLING, "make it a rule", (19, 1), id="doubling"),
     ],
 )

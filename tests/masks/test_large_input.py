@@ -17,6 +17,10 @@ SIZES = {
     hostile.large_count: 1_000_000,
     hostile.nested_counts: 1_000_000,
     hostile.nested_grammar: 2_000,
+    hostile.nested_regex: 1_000,
+    hostile.nested_lark: 1_000,
+    hostile.nested_schema: 499,
+    hostile.nested_applicators: 499,
     hostile.exponential_regex: 30,
     hostile.nested_text: 10_000,
     hostile.long_output: 20_000,
@@ -59,16 +63,6 @@ def test_limits_refuse_by_name():
     with pytest.raises(grammarc.LimitError, match="max_regex_states = 500"):
         limits = grammarc.Limits(max_regex_states=500)
         grammarc.compile(hostile.exponential_terminal(30)[1], VOCABULARY, syntax="lark", limits=limits)
-
-
-@pytest.mark.parametrize(
-    ("syntax", "opening", "middle", "closing"),
-    [("regex", "(", "a", ")"), ("lark", '("a" ', "", ")?"), ("json-schema", '{"items":', "{}", "}")],
-)
-def test_nesting_past_a_reader_is_a_limit_error(syntax, opening, middle, closing):
-    text = "start: " * (syntax == "lark") + opening * 10_000 + middle + closing * 10_000
-    with pytest.raises(grammarc.LimitError, match="deep"):
-        grammarc.parse(text, syntax=syntax)
 
 
 def test_forced_bytes_stops_early_on_a_very_ambiguous_grammar():

@@ -47,8 +47,7 @@ def test_assertions_fall_back_on_guards_when_the_dfa_is_too_large():
         ("a{99999999999999999999}", "at most 2,147,483,646", 2),
         ("a(?i)b", "global flags", 2),
         ("(?a)(?u)a", "incompatible", 1),
-        pytest.param("(" * 150 + ")" * 150, "nests", 1, id="deep"),
-        pytest.param("(" * 5000 + ")" * 5000, "nests", 1, id="too deep for re"),
+        pytest.param("(" * 5000 + ")" * 5000, "nested too deeply", 1001, id="deep"),
     ],
 )
 def test_a_fault_is_refused_by_name_and_position(pattern, words, column):
@@ -62,7 +61,7 @@ def test_a_fault_is_refused_by_name_and_position(pattern, words, column):
 
 
 @pytest.mark.parametrize("opening", ["(a|b", "(?=a|", "(?>a|b"])
-def test_the_deepest_nesting_allowed_is_read(opening):
+def test_deep_groups_mean_what_they_do_in_re(opening):
     pattern = opening * 49 + "c" + ")?" * 1 + ")" * 48
     grammar = grammarc.parse(pattern, syntax="regex")
     for text in ("", "a", "bba", "b" * 49 + "c", "c"):

@@ -84,7 +84,7 @@ def test_huge_counts_end(text, shortest):
 
 
 def test_a_shortest_sentence_that_is_too_long_is_refused():
-    with pytest.raises(grammarc.LimitError, match="shortest sentence has over"):
+    with pytest.raises(grammarc.LimitError, match="shortest sentence needs more than max_sentence_length"):
         Plan(grammarc.parse('root ::= ("a"{2000000000}){2000000000}'))
 
 

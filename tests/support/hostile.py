@@ -41,6 +41,25 @@ def nested_grammar(size):
     return "gbnf", "root ::= " + '("(" ' * size + '"x"' + ' ")")?' * size, "(" * size + "x" + ")" * size
 
 
+def nested_regex(size):
+    return "regex", "(?:<" * size + "x" + ">)?" * size, "<" * size + "x" + ">" * size
+
+
+def nested_lark(size):
+    return "lark", "start: " + '("<" ' * size + '"x"' + ' ">")?' * size, "<" * size + "x" + ">" * size
+
+
+def nested_schema(size):
+    schema = (
+        '{"required": ["a"], "properties": {"a": ' * size + '{"const": 1}' + '}, "type": "object"}' * size
+    )
+    return "json-schema", schema, '{"a": ' * size + "1" + "}" * size
+
+
+def nested_applicators(size):
+    return "json-schema", '{"allOf": [{"type": "string"}, ' * size + '{"const": "x"}' + "]}" * size, '"x"'
+
+
 def exponential_regex(size):
     return "regex", f"[ab]*a[ab]{{{size}}}", "ab" * size + "a" + "b" * size
 
@@ -78,6 +97,10 @@ SIZES = {
     large_count: 1_000_000,
     nested_counts: 1_000_000,
     nested_grammar: 10_000,
+    nested_regex: 10_000,
+    nested_lark: 10_000,
+    nested_schema: 10_000,
+    nested_applicators: 10_000,
     exponential_regex: 300,
     exponential_terminal: 100,
     nested_text: 10_000,

@@ -14,6 +14,7 @@ from functools import cached_property
 from itertools import combinations
 from typing import Any, TypeVar, cast
 
+from grammarc.nesting import nesting_error
 from grammarc.syntax.json_schema.formulas import (
     FALSE,
     TRUE,
@@ -138,6 +139,8 @@ class Algebra:
                 "this schema refers to itself before it has read anything; "
                 "a recursive $ref must lie within properties or items"
             )
+        if len(self._active) >= self._limits.max_nesting:
+            raise nesting_error(self._limits, schema.node.locate())
         self._active[schema] = None
         if not holds and not self._possible(shape, schema.formula):
             cases = [shape]
@@ -222,7 +225,7 @@ class Algebra:
     def _possible(self, shape: Shape, formula: Formula) -> list[Shape]:
         """Shapes that cover all of `shape` in which `formula` may hold."""
         generous = self._generous
-        outer, generous._active = generous._active, dict(self._active)
+        outer, generous._active = generous._active, self._active
         try:
             cases = generous._restrict(shape, formula, True)
         finally:

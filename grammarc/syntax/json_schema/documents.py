@@ -12,8 +12,9 @@ from typing import Any, TypeAlias
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 from grammarc.source import Source
-from grammarc.syntax.json_schema.sources import Steps, load_json, locate, source_from_object
+from grammarc.syntax.json_schema.sources import Place, Steps, load_json, locate, source_from_object
 from grammarc_runtime.errors import ArgumentError, GrammarError, Location
+from grammarc_runtime.limits import Limits
 
 
 class Draft(IntEnum):
@@ -55,9 +56,9 @@ class Resource:
     uri: str
     draft: Draft
     document: Document
-    steps: Steps
+    place: Place
     value: Any
-    anchors: dict[str, Steps] = field(default_factory=dict)
+    anchors: dict[str, Place] = field(default_factory=dict)
     dynamic_anchors: set[str] = field(default_factory=set)
 
 
@@ -70,7 +71,7 @@ class Node:
     """A value at a place in a document."""
 
     value: Any = field(compare=False)
-    steps: Steps
+    place: Place
     resource: Resource
     scope: Scope
 
@@ -79,7 +80,7 @@ class Node:
         return self.resource.draft
 
     def locate(self, *steps: str | int) -> Location:
-        return locate(self.resource.document.source, (*self.steps, *steps))
+        return locate(self.resource.document.source, (*self.place.steps(), *steps))
 
     def error(self, message: str, *steps: str | int) -> GrammarError:
         return GrammarError(message, self.locate(*steps))
@@ -88,12 +89,13 @@ class Node:
 class Library:
     """One schema and the documents that it refers to. `imports` lists the files that were read for them."""
 
-    def __init__(self, source: Source, documents: Mapping[str, Any] | None) -> None:
+    def __init__(self, source: Source, documents: Mapping[str, Any] | None, limits: Limits) -> None:
         if documents is not None and not (
             isinstance(documents, Mapping) and all(isinstance(uri, str) for uri in documents)
         ):
             raise ArgumentError("documents must map URIs, as strings, to schemas or Paths")
         self.imports: list[Path] = []
+        self._limits = limits
         self._given = {uri.removesuffix("#"): value for uri, value in (documents or {}).items()}
         self._by_uri: dict[str, Resource] = {}
         self._by_value: dict[int, Resource] = {}
@@ -105,7 +107,7 @@ class Library:
             value = node.value[step]
             resource = self._by_value.get(id(value))
             if resource is None:
-                node = Node(value, (*node.steps, step), node.resource, node.scope)
+                node = Node(value, node.place.then(step), node.resource, node.scope)
             else:
                 node = _enter(resource, node.scope)
         return node
@@ -120,15 +122,16 @@ class Library:
         resource = self._resource(node, keyword, address) if address else node.resource
         if keyword != "$ref" and fragment in resource.dynamic_anchors:
             resource = dict(node.scope).get(fragment, resource)
-        steps = (
-            resource.anchors.get(fragment) if fragment[:1] not in "/" else _steps(resource.value, fragment)
-        )
+        if fragment[:1] in "/":
+            steps = _steps(resource.value, fragment)
+        else:
+            steps = resource.anchors[fragment].steps(resource.place) if fragment in resource.anchors else None
         if steps is None:
             raise node.error(
                 f"{keyword} {reference!r} points to nothing; correct it, or add its target", keyword
             )
         target = self.child(_enter(resource, ()), *steps)
-        return Node(target.value, target.steps, target.resource, _widen(node.scope, target.resource))
+        return Node(target.value, target.place, target.resource, _widen(node.scope, target.resource))
 
     def _resource(self, node: Node, keyword: str, address: str) -> Resource:
         try:
@@ -161,52 +164,53 @@ class Library:
 
     def _add(self, source: Source, uri: str, draft: Draft) -> Resource:
         """Index the resources and anchors of a document."""
-        document = Document(source, load_json(source))
-        top = Resource(uri, draft, document, (), document.value)
+        document = Document(source, load_json(source, self._limits))
+        top = Resource(uri, draft, document, Place(), document.value)
         self._by_uri[uri] = top
-        pending: list[tuple[Any, Steps, Resource]] = [(document.value, (), top)]
+        pending: list[tuple[Any, Place, Resource]] = [(document.value, top.place, top)]
         while pending:
-            value, steps, resource = pending.pop()
+            value, place, resource = pending.pop()
             if isinstance(value, dict):
-                resource = self._index(value, steps, resource)
-                pending.extend((inner, (*steps, *way), resource) for way, inner in _subschemas(value))
+                resource = self._index(value, place, resource)
+                pending.extend((inner, place.then(*way), resource) for way, inner in _subschemas(value))
         return top
 
-    def _index(self, value: dict[str, Any], steps: Steps, resource: Resource) -> Resource:
+    def _index(self, value: dict[str, Any], place: Place, resource: Resource) -> Resource:
         """Note the names that a schema declares, and return the resource that it belongs to."""
         document = resource.document
-        draft = resource.draft
-        if "$schema" in value and (not steps or "$id" in value or "id" in value):
-            draft = _draft_of(value["$schema"], document, steps) or draft
+        draft, is_top = resource.draft, value is document.value
+        if "$schema" in value and (is_top or "$id" in value or "id" in value):
+            draft = _draft_of(value["$schema"], document, place) or draft
         identifier = value.get("id" if draft == Draft.DRAFT_4 else "$id")
-        if draft == Draft.UNSTATED and identifier is None and (not steps or str(value.get("id"))[:1] == "#"):
+        if draft == Draft.UNSTATED and identifier is None and (is_top or str(value.get("id"))[:1] == "#"):
             identifier = value.get("id")
-        if not isinstance(identifier, str) or (steps and "$ref" in value and draft <= Draft.DRAFT_7):
+        if not isinstance(identifier, str) or (not is_top and "$ref" in value and draft <= Draft.DRAFT_7):
             identifier = ""
         address, _, fragment = identifier.partition("#")
-        if steps and address:
-            resource = self._by_value[id(value)] = Resource(resource.uri, draft, document, steps, value)
-        elif not steps:
+        if not is_top and address:
+            resource = self._by_value[id(value)] = Resource(resource.uri, draft, document, place, value)
+        elif is_top:
             resource.draft = draft
         if address:
             try:
                 resource.uri = _join(resource.uri, address)
             except ValueError:
-                raise GrammarError(f"{identifier!r} is not a URI", locate(document.source, steps)) from None
+                raise GrammarError(
+                    f"{identifier!r} is not a URI", locate(document.source, place.steps())
+                ) from None
             self._by_uri.setdefault(resource.uri, resource)
-        within = steps[len(resource.steps) :]
         for name in (fragment, value.get("$anchor"), value.get("$dynamicAnchor")):
             if name and isinstance(name, str):
-                resource.anchors.setdefault(name, within)
+                resource.anchors.setdefault(name, place)
         if isinstance(value.get("$dynamicAnchor"), str):
             resource.dynamic_anchors.add(value["$dynamicAnchor"])
-        if value.get("$recursiveAnchor") is True and not within:
+        if value.get("$recursiveAnchor") is True and place is resource.place:
             resource.dynamic_anchors.add(_RECURSIVE)
         return resource
 
 
 def _enter(resource: Resource, scope: Scope) -> Node:
-    return Node(resource.value, resource.steps, resource, _widen(scope, resource))
+    return Node(resource.value, resource.place, resource, _widen(scope, resource))
 
 
 def _widen(scope: Scope, resource: Resource) -> Scope:
@@ -216,12 +220,12 @@ def _widen(scope: Scope, resource: Resource) -> Scope:
     return tuple((name, outermost[name]) for name in sorted(outermost))
 
 
-def _draft_of(uri: Any, document: Document, steps: Steps) -> Draft | None:
+def _draft_of(uri: Any, document: Document, place: Place) -> Draft | None:
     found = _DRAFT_NAME.search(uri) if isinstance(uri, str) else None
     if found and found[1] not in _DRAFT_BY_NAME:
         raise GrammarError(
             f"{found[1]} is not supported; rewrite the schema for one of the drafts from 4 to 2020-12",
-            locate(document.source, (*steps, "$schema")),
+            locate(document.source, (*place.steps(), "$schema")),
         )
     return _DRAFT_BY_NAME[found[1]] if found else None
 

@@ -286,6 +286,12 @@ def _exactly(shape: Shape) -> Formula:
     return all_of(Kinds(frozenset({type(shape)})), Within(shape))
 
 
+def _equal_to(node: Node, keyword: str, value: Any) -> Formula:
+    formula = _one_of_values(node, keyword, [value])
+    # A Schema compares by identity, so a deep constant is not hashed again at each of its levels.
+    return Schema(node, lambda _: formula) if isinstance(value, list | dict) else formula
+
+
 def _one_of_values(node: Node, keyword: str, values: list[Any]) -> Formula:
     shapes: list[Shape] = []
     if strings := frozenset(value for value in values if isinstance(value, str)):
@@ -298,10 +304,10 @@ def _one_of_values(node: Node, keyword: str, values: list[Any]) -> Formula:
         if value is None:
             shapes.append(NullShape())
         elif isinstance(value, list):
-            items = tuple(_one_of_values(node, keyword, [item]) for item in value)
+            items = tuple(_equal_to(node, keyword, item) for item in value)
             shapes.append(ArrayShape(items, length=Span(len(value), len(value))))
         elif isinstance(value, dict):
-            listing = Listing({name: _one_of_values(node, keyword, [item]) for name, item in value.items()})
+            listing = Listing({name: _equal_to(node, keyword, item) for name, item in value.items()})
             closed = Members(Within(StringShape(excluded=frozenset(value))), FALSE)
             shapes.append(ObjectShape((listing,), (closed,), tuple(value)))
         elif isinstance(value, float) and not math.isfinite(value):

@@ -15,7 +15,7 @@ from grammarc.expressions import LAST_CODE_POINT, Ranges, complement_ranges, mer
 from grammarc.syntax.dfa import Dfa
 from grammarc.syntax.json_schema.shapes import Span, StringShape
 from grammarc.syntax.regex import regex_dfa
-from grammarc_runtime.errors import GrammarError
+from grammarc_runtime.errors import GrammarError, LimitError, NestingError
 from grammarc_runtime.limits import Limits
 
 _LINE_ENDS = merge_ranges((point, point) for point in map(ord, "\n\r\u2028\u2029"))
@@ -61,6 +61,8 @@ def pattern_shape(pattern: str, limits: Limits) -> StringShape:
             return StringShape(language=Dfa.build(0, lambda _: [(ranges, 0)], lambda _: True), length=length)
     try:
         language = regex_dfa("".join(map(_python, pieces)), flags=re.ASCII, search=True, limits=limits)
+    except NestingError as error:
+        raise LimitError(error.message) from None
     except GrammarError as error:
         raise UnsupportedPattern(error.message) from None
     return StringShape(language=None if language == Dfa.anything() else language)

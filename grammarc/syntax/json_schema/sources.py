@@ -9,19 +9,47 @@ from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, TypeAlias
 
+from grammarc.nesting import check_brackets
 from grammarc.source import Source
-from grammarc_runtime.errors import ArgumentError, GrammarError, Location, NestingError
+from grammarc_runtime.errors import ArgumentError, GrammarError, Location
+from grammarc_runtime.limits import Limits
 
 Steps: TypeAlias = tuple[str | int, ...]
 """The keys and indexes that lead from the top of a document to a value."""
 
-_TOO_DEEP = "the schema is nested too deeply; move its inner parts into $defs and refer to them with $ref"
+_BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|(?P<open>[\[{])|(?P<close>[\]}])')
 _PUNCTUATION = re.compile(r"[ \t\r\n,:]*")
 _DECODER = json.JSONDecoder()
 
 
+class Place:
+    """A place in a document. Each is made once, so deep ones are as cheap to keep and compare as any."""
+
+    __slots__ = ("_inner", "_outer", "_step")
+
+    def __init__(self, outer: Place | None = None, step: str | int = "") -> None:
+        self._outer, self._step = outer, step
+        self._inner: dict[str | int, Place] = {}
+
+    def then(self, *steps: str | int) -> Place:
+        place = self
+        for step in steps:
+            if step not in place._inner:
+                place._inner[step] = Place(place, step)
+            place = place._inner[step]
+        return place
+
+    def steps(self, start: Place | None = None) -> Steps:
+        """The way here from `start`, or from the top."""
+        place, steps = self, []
+        while place is not start and place._outer is not None:
+            steps.append(place._step)
+            place = place._outer
+        return tuple(reversed(steps))
+
+
 @dataclass(frozen=True)
-class _ObjectSource(Source):
+class ObjectSource(Source):
     """Text that its author never saw, so lines and columns in it would mean nothing."""
 
     title: str = "<schema>"
@@ -40,22 +68,27 @@ def source_from_object(schema: object, *, name: str = "<schema>") -> Source:
             f"{name}: a JSON Schema is a dict, a bool or a Pydantic model class, not {type(schema).__name__}"
         )
     try:
-        return _ObjectSource(json.dumps(schema, default=_plain), title=name)
+        return ObjectSource(json.dumps(schema, default=_plain), title=name)
     except (TypeError, ValueError) as error:
         raise GrammarError(f"the schema is not JSON: {error}", Location(name)) from None
-    except RecursionError:
-        raise NestingError(_TOO_DEEP, Location(name)) from None
 
 
-def load_json(source: Source) -> Any:
+def check_depth(source: Source, limits: Limits) -> None:
+    """Hold JSON text to `max_nesting`. Do this before it is parsed."""
+    is_made_up = isinstance(source, ObjectSource)
+    check_brackets(
+        source.text, _BRACKETS, limits, (lambda _: Location(source.name)) if is_made_up else source.locate
+    )
+
+
+def load_json(source: Source, limits: Limits) -> Any:
+    check_depth(source, limits)
     try:
         return json.loads(source.text)
     except json.JSONDecodeError as error:
         raise source.error(f"the schema is not valid JSON: {error.msg}", error.pos) from None
     except ValueError:
         raise GrammarError("a number in the schema has too many digits", Location(source.name)) from None
-    except RecursionError:
-        raise NestingError(_TOO_DEEP, Location(source.name)) from None
 
 
 def pointer_to(steps: Steps) -> str:
@@ -64,7 +97,7 @@ def pointer_to(steps: Steps) -> str:
 
 def locate(source: Source, steps: Steps) -> Location:
     """The place of the key or item that the steps end at."""
-    if isinstance(source, _ObjectSource):
+    if isinstance(source, ObjectSource):
         return Location(source.name, pointer=pointer_to(steps))
     start = inside = _skip(source.text, 0)
     for step in steps:
@@ -82,8 +115,20 @@ def _members(text: str, offset: int) -> dict[str | int, tuple[int, int]]:
         key, inside = _DECODER.raw_decode(text, start) if is_object else (len(members), start)
         inside = _skip(text, inside)
         members[key] = (start, inside)
-        start = _skip(text, _DECODER.raw_decode(text, inside)[1])
+        start = _skip(text, _ends(text).get(inside) or _DECODER.raw_decode(text, inside)[1])
     return members
+
+
+@lru_cache(maxsize=4)
+def _ends(text: str) -> dict[int, int]:
+    """Where each object and array ends, by where it starts. To decode each level would be quadratic."""
+    ends, opened = {}, []
+    for piece in _BRACKETS.finditer(text):
+        if piece.lastgroup == "open":
+            opened.append(piece.start())
+        elif piece.lastgroup == "close":
+            ends[opened.pop()] = piece.end()
+    return ends
 
 
 def _skip(text: str, offset: int) -> int:
@@ -100,6 +145,8 @@ def _model_schema(model: type) -> object:
         )
     try:
         return describe()
+    except RecursionError:
+        raise
     except Exception as error:  # Pydantic's own errors, and whatever the model's hooks raise.
         raise GrammarError(f"the model has no JSON Schema: {error}", Location(model.__name__)) from error
 

@@ -46,7 +46,7 @@ def unevaluated_formula(reader: KeywordReader, node: Node, keyword: str) -> Form
     leftover = reader.schema(node, keyword)
     is_object = keyword == "unevaluatedProperties"
     found: dict[Formula, _Evaluated] = {}
-    for condition, applied in _applied_in_place(reader, node):
+    for condition, applied in _applied_in_place(reader, node, keyword):
         note = _note_properties if is_object else _note_items
         note(reader, applied, found.setdefault(condition, _Evaluated()))
         found[condition].everything |= applied is not node and keyword in applied.value
@@ -71,12 +71,14 @@ def unevaluated_formula(reader: KeywordReader, node: Node, keyword: str) -> Form
     return any_of(*options)
 
 
-def _applied_in_place(reader: KeywordReader, top: Node) -> Iterator[tuple[Formula, Node]]:
+def _applied_in_place(reader: KeywordReader, top: Node, keyword: str) -> Iterator[tuple[Formula, Node]]:
     """The schemas whose annotations reach `top`, each with the condition under which they do."""
     pending: list[tuple[Formula, Node]] = [(TRUE, top)]
     seen = set(pending)
     for condition, node in pending:
         yield condition, node
+        if node is not top and keyword in node.value:
+            continue  # It evaluates every member, so those within it add nothing.
         for extra, inner in _branches(reader, node):
             if isinstance(inner, Schema):
                 entry = (all_of(condition, extra), keywords_in_force(inner.node)[0])

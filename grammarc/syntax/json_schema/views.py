@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,7 +17,7 @@ from grammarc.syntax.json_schema.objects import listed_members
 from grammarc.syntax.json_schema.shapes import NumberShape, ObjectShape, Shape, StringShape
 from grammarc.syntax.json_schema.spelling import RuleTable, Style
 from grammarc.syntax.json_schema.writer import StringWriter, Writer
-from grammarc_runtime.errors import GrammarWarning, Location, NestingError
+from grammarc_runtime.errors import GrammarWarning
 from grammarc_runtime.limits import Limits
 
 
@@ -37,10 +36,9 @@ class JsonRules:
         self._readers: list[KeywordReader] = []
 
     def add(self, source: Source, documents: Mapping[str, Any] | None = None) -> SchemaView:
-        with _shallow(source):
-            reader = KeywordReader(Library(source, documents), self._writer.limits)
-            self._readers.append(reader)
-            return SchemaView(reader.schema(reader.library.root), source, self._writer)
+        reader = KeywordReader(Library(source, documents, self._writer.limits), self._writer.limits)
+        self._readers.append(reader)
+        return SchemaView(reader.schema(reader.library.root), self._writer)
 
     @property
     def rules(self) -> dict[str, Rule]:
@@ -71,29 +69,26 @@ class SchemaView:
     """A schema or a part of one, with its references resolved."""
 
     _formula: Formula
-    _source: Source
     _writer: Writer
 
     def expression(self) -> Expression:
         """The JSON text of the valid values."""
-        with _shallow(self._source):
-            expression = self._writer.value(self._formula)
-            self._writer.table.make_bodies()
-            return expression
+        expression = self._writer.value(self._formula)
+        self._writer.table.make_bodies()
+        return expression
 
     def members(self, member: Callable[[str, SchemaView], Expression], separator: Expression) -> Expression:
         """The valid objects that have only listed keys, as `member(key, value)`s with no braces.
 
         `member` gives NOTHING for a value that it cannot write.
         """
-        with _shallow(self._source):
-            options = [
-                listed_members(case, self._writer, lambda key, part: member(key, self._view(part)), separator)
-                for case in self._cases()
-                if isinstance(case, ObjectShape)
-            ]
-            self._writer.table.make_bodies()
-            return choice(*options)
+        options = [
+            listed_members(case, self._writer, lambda key, part: member(key, self._view(part)), separator)
+            for case in self._cases()
+            if isinstance(case, ObjectShape)
+        ]
+        self._writer.table.make_bodies()
+        return choice(*options)
 
     def strings(self) -> list[StringShape]:
         cases = [case for case in self._cases() if isinstance(case, StringShape)]
@@ -116,9 +111,8 @@ class SchemaView:
 
     def objects(self) -> list[ObjectView]:
         """Every valid object fits one of these. A plain object schema has exactly one."""
-        with _shallow(self._source):
-            views = (self._object(case) for case in self._cases() if isinstance(case, ObjectShape))
-            return [view for view in views if view.required <= view.properties.keys()]
+        views = (self._object(case) for case in self._cases() if isinstance(case, ObjectShape))
+        return [view for view in views if view.required <= view.properties.keys()]
 
     def _object(self, shape: ObjectShape) -> ObjectView:
         layout = self._writer.layout(shape)
@@ -127,24 +121,13 @@ class SchemaView:
         return ObjectView(properties, frozenset(shape.required))
 
     def _cases(self) -> tuple[Shape, ...]:
-        with _shallow(self._source):
-            return self._writer.algebra.cases(self._formula)
+        return self._writer.algebra.cases(self._formula)
 
     def _view(self, formula: Formula) -> SchemaView:
-        return SchemaView(formula, self._source, self._writer)
+        return SchemaView(formula, self._writer)
 
 
 def _is_whole(shape: NumberShape) -> bool:
     if shape.values is not None:
         return all(value % 1 == 0 for value in shape.values)
     return shape.multiple is not None and shape.multiple.denominator == 1
-
-
-@contextmanager
-def _shallow(source: Source) -> Iterator[None]:
-    """Properties and items are followed in a loop, but applicators and constants by recursion."""
-    try:
-        yield
-    except RecursionError:
-        message = "the schema's allOf, anyOf, oneOf, not or const are nested too deeply; flatten them"
-        raise NestingError(message, Location(source.name)) from None

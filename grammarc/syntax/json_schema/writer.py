@@ -83,7 +83,7 @@ class Writer:
         self.warn(gap, "rules out some valid values")
 
     def warn(self, gap: Gap, outcome: str) -> None:
-        place = (gap.node.resource, gap.node.steps, gap.keyword, gap.reason)
+        place = (gap.node.resource, gap.node.place, gap.keyword, gap.reason)
         if place not in self.warnings:
             message = f"{gap.keyword} {outcome}: {gap.reason}"
             self.warnings[place] = GrammarWarning(message, gap.node.locate(gap.keyword))

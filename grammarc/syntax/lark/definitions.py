@@ -15,21 +15,19 @@ from grammarc.grammar import Rule
 from grammarc.source import Source
 from grammarc.syntax.lark.files import GrammarFiles, unprefixed
 from grammarc.syntax.lark.terminals import Terminal
-from grammarc_runtime.errors import GrammarError, Location, NestingError
+from grammarc_runtime.errors import GrammarError, GrammarLimitError, Location
+from grammarc_runtime.limits import Limits, past_limit
 
 _COUNTS = {"?": (0, 1), "*": (0, None), "+": (1, None)}
-# Code recurses over rule bodies, and Lark's tree has up to three levels for each bracket.
-_MAX_TREE_DEPTH = 240
-# A template that passes itself ever longer arguments never stops.
-_MAX_INSTANCES = 10_000
-_MAX_INSTANCE_NAME = 2_000
+# A template may pass itself ever longer arguments, so past this length a number stands for them.
+_LONGEST_ARGUMENTS = 2_000
 
 
 class Definitions:
     """Rule bodies hold only references, to `rules` and to `terminals`."""
 
-    def __init__(self, source: Source) -> None:
-        self.files = files = GrammarFiles(source)
+    def __init__(self, source: Source, limits: Limits) -> None:
+        self.files = files = GrammarFiles(source, limits)
         self.rules: dict[str, Rule] = {}
         self.ignored: list[str] = list(files.loaded.ignore)
         self.terminals: dict[str, Terminal] = {}
@@ -43,7 +41,7 @@ class Definitions:
                 )
         self.templates: dict[str, tuple[tuple[str, ...], Any]] = {}
         self._pending: list[tuple[str, str, Any, Mapping[str, str]]] = []
-        self._instances: set[str] = set()
+        self._instances: dict[tuple[str, ...], str] = {}
         for name, parameters, tree, _ in files.loaded.rule_defs:
             if parameters:
                 self.templates[str(name)] = (parameters, tree)
@@ -53,7 +51,7 @@ class Definitions:
                 self._pending.append((str(name), str(name), tree, {}))
         for name, written_name, tree, arguments in self._pending:
             place = files.definition(written_name)
-            self.rules[name] = Rule(self._convert(tree, arguments, place, 0), unprefixed(written_name), place)
+            self.rules[name] = Rule(self._convert(tree, arguments, place), unprefixed(written_name), place)
 
     def check_start(self, start: str) -> None:
         if start not in self.rules:
@@ -63,18 +61,16 @@ class Definitions:
                 f"there is no rule {start!r} to start from; define it{advice}", 0
             )
 
-    def _convert(self, tree: Any, arguments: Mapping[str, str], place: Location, depth: int) -> Expression:
-        if depth > _MAX_TREE_DEPTH:
-            raise NestingError("this rule is nested too deeply; move a part into a rule of its own", place)
+    def _convert(self, tree: Any, arguments: Mapping[str, str], place: Location) -> Expression:
         if tree.data == "value":
-            name = self._symbol(tree, arguments, place, depth)
+            name = self._symbol(tree, arguments, place)
             if name in self.templates:
                 raise GrammarError(
                     f"the template {name} is used without arguments; write {name}{{...}}", place
                 )
             return Reference(name, place)
         subtrees = [child for child in tree.children if isinstance(child, lark.Tree)]
-        parts = [self._convert(child, arguments, place, depth + 1) for child in subtrees]
+        parts = [self._convert(child, arguments, place) for child in subtrees]
         if tree.data == "expansions":
             return choice(*parts)
         if tree.data == "maybe":
@@ -92,7 +88,7 @@ class Definitions:
             raise GrammarError(problem, place)
         return Repeat(item, int(float(counts[0])), int(float(counts[-1])), place)
 
-    def _symbol(self, value: Any, arguments: Mapping[str, str], place: Location, depth: int) -> str:
+    def _symbol(self, value: Any, arguments: Mapping[str, str], place: Location) -> str:
         """The name of the rule, template or terminal that a `value` tree stands for."""
         (inner,) = value.children
         if not hasattr(inner, "children"):
@@ -104,23 +100,24 @@ class Definitions:
                     name, self.files.locate(inner.children[0]), value, self.files, True
                 )
             return name
-        if depth > _MAX_TREE_DEPTH:
-            raise NestingError("templates are nested too deeply here", place)
         template = arguments.get(inner.children[0].name, str(inner.children[0].name))
-        given = [self._symbol(child, arguments, place, depth + 1) for child in inner.children[1:]]
+        given = [self._symbol(child, arguments, place) for child in inner.children[1:]]
         return self._instance(template, given, place)
 
     def _instance(self, template: str, given: list[str], place: Location) -> str:
-        name = f"{template}{{{','.join(given)}}}"
+        if known := self._instances.get((template, *given)):
+            return known
         parameters, tree = self.templates.get(template, ((), None))
         if len(parameters) != len(given):
             raise GrammarError(f"{template} is not a template with {len(given)} parameters", place)
-        if len(name) > _MAX_INSTANCE_NAME or len(self._instances) > _MAX_INSTANCES:
-            problem = f"the template {template} expands without end, as its arguments grow at each use"
-            raise GrammarError(f"{problem}; use an ordinary recursive rule", place)
-        if name not in self._instances:
-            self._instances.add(name)
-            self._pending.append((name, template, tree, dict(zip(parameters, given, strict=True))))
+        if len(self._instances) >= self.files.limits.max_template_instances:
+            problem = past_limit(self.files.limits, "max_template_instances", f"the template {template}")
+            advice = "If its arguments grow at each use it expands without end, and needs a recursive rule"
+            raise GrammarLimitError(f"{problem}. {advice}", place)
+        listed = ",".join(given)
+        name = f"{template}{{{listed if len(listed) <= _LONGEST_ARGUMENTS else len(self._instances)}}}"
+        self._instances[template, *given] = name
+        self._pending.append((name, template, tree, dict(zip(parameters, given, strict=True))))
         return name
 
 

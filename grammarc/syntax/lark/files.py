@@ -7,38 +7,45 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import lark
+from grammarc.nesting import check_brackets
 from grammarc.source import Source
-from grammarc_runtime.errors import GrammarError, Location, NestingError
+from grammarc_runtime.errors import GrammarError, GrammarLimitError, Location
+from grammarc_runtime.limits import Limits, past_limit
 from lark import load_grammar as loader
 
-_MAX_TERMINAL_LENGTH = 200_000
+_BRACKETS = re.compile(
+    r'"(?:\\.|[^"\\\n])*+"?|(?://|#).*|/(?:\\.|[^/\\])*+/?|(?P<open>[(\[{])|(?P<close>[)\]}])'
+)
 _NAME_IN_MESSAGE = re.compile(r"(?:['`(]|: |\b(?:rule|terminal|for|at|Parameter) )(?=(\w+))")
+
+_Import: TypeAlias = tuple[Any, str]
+"""What Lark asks `_import` for."""
 
 
 class GrammarFiles:
     """`sources` begins with the grammar itself. `loaded` is Lark's, with rules still in EBNF."""
 
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: Source, limits: Limits) -> None:
+        self.limits = limits
         self.sources: list[Source] = []
         self.imports: dict[Path, None] = {}
         self.ignores: list[Location] = []
         self._mentions: dict[str, list[Location]] = {}
         self._definitions: dict[str, list[Location]] = {}
         self._terminal_parts: dict[str, list[str]] = {}
-        self._add(source)
+        self._wanted: dict[str, list[_Import]] = {}
+        self._import_graph: dict[_Import, list[_Import]] = {}
         importers: list[Any] = [self._import]
-        builder = loader.GrammarBuilder(import_paths=importers)
+        self._builder: Any = loader.GrammarBuilder(import_paths=importers)
         try:
-            builder.load_grammar(source.text, source.name)
-            self.loaded: Any = builder.build()
+            self._add(source)
+            self._builder.load_grammar(source.text, source.name)
+            self.loaded = _build(self._builder)
         except lark.GrammarError as error:
             raise self._placed(str(error)) from None
-        except RecursionError:
-            problem = "the imports form a cycle, or the grammar is nested too deeply"
-            raise NestingError(problem, source.locate(0)) from None
         except (AssertionError, AttributeError) as error:
             raise self._unexplained(error) from None
 
@@ -59,6 +66,7 @@ class GrammarFiles:
     def _add(self, source: Source) -> None:
         is_main = not self.sources
         self.sources.append(source)
+        check_brackets(source.text, _BRACKETS, self.limits, source.locate)
         for statement in _parse(source).children:
             tokens = list(_tokens(statement))
             places = [source.locate(token.start_pos or 0) for token in tokens]
@@ -69,6 +77,9 @@ class GrammarFiles:
                 self._mentions.setdefault(str(token), []).append(place)
             if statement.data in ("term", "override", "extend") and tokens[0].type == "TERMINAL":
                 self._terminal_parts.setdefault(str(tokens[0]), []).extend(map(str, tokens[1:]))
+            if statement.data == "import":
+                parts, folder, _ = self._builder._unpack_import(statement, source.name)
+                self._wanted.setdefault(source.name, []).append((folder, f"{Path(*parts)}.lark"))
             if statement.data == "ignore" and is_main:
                 self.ignores.append(places[0] if places else source.locate(0))
             elif statement.data in ("rule", "term", "override") or (statement.data == "import" and is_main):
@@ -83,9 +94,11 @@ class GrammarFiles:
             for name in graphlib.TopologicalSorter(self._terminal_parts).static_order():
                 parts = self._terminal_parts.get(name)
                 lengths[name] = sum(lengths[part] for part in parts) if parts else len(name)
-                if parts and lengths[name] > _MAX_TERMINAL_LENGTH:
-                    problem = f"the terminal {name} expands to over {_MAX_TERMINAL_LENGTH:,} characters"
-                    raise GrammarError(f"{problem}; make it a rule", self.definition(name))
+                if parts and lengths[name] > self.limits.max_terminal_length:
+                    problem = past_limit(
+                        self.limits, "max_terminal_length", f"written out, the terminal {name}"
+                    )
+                    raise GrammarLimitError(f"{problem}, or make it a rule", self.definition(name))
 
     def _import(self, folder: Any, name: str) -> tuple[Any, str]:
         """`folder` is None for `%import lib.X`, and that of the importing file for `%import .lib.X`."""
@@ -107,6 +120,12 @@ class GrammarFiles:
             raise GrammarError(f"cannot import {name}: there is no file {path}", place)
         self.imports[path] = None
         self._add_once(source := Source.read(path))
+        self._import_graph[folder, name] = self._wanted.get(source.name, [])
+        try:
+            graphlib.TopologicalSorter(self._import_graph).prepare()
+        except graphlib.CycleError:
+            problem = f"the imports form a cycle through {name}"
+            raise GrammarError(f"{problem}; move what the files share into another one", place) from None
         return str(path), source.text
 
     def _add_once(self, source: Source) -> None:
@@ -137,6 +156,31 @@ class GrammarFiles:
         return self.sources[0].error(
             f"Lark cannot load this grammar: {cause}", declared.start() if declared else 0
         )
+
+
+def _build(builder: Any) -> Any:
+    """Lark's checks take time cubic in the depth of a definition, so they are shown flat copies."""
+    trees = {name: definition.tree for name, definition in builder._definitions.items()}
+    for definition in builder._definitions.values():
+        definition.tree = definition.tree and _flattened(definition.tree)
+    loaded = builder.build()
+    loaded.rule_defs = [(name, names, trees[name], options) for name, names, _, options in loaded.rule_defs]
+    loaded.term_defs = [(name, (trees[name], priority)) for name, (_, priority) in loaded.term_defs]
+    return loaded
+
+
+def _flattened(tree: Any) -> Any:
+    """One alternative, with the symbols and the uses of templates that `tree` has."""
+    outer, items = [tree], list[Any]()
+    for option in outer:
+        if option.data != "expansion":
+            outer += (child for child in option.children if isinstance(child, lark.Tree))
+            continue
+        for part in option.iter_subtrees():
+            items += (child for child in part.children if isinstance(child, lark.grammar.Symbol))
+            if part.data == "template_usage":
+                items.append(lark.Tree(part.data, [part.children[0], *(None for _ in part.children[1:])]))
+    return lark.Tree("expansions", [lark.Tree("expansion", items)])
 
 
 def unprefixed(name: str) -> str:

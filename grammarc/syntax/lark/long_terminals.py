@@ -32,7 +32,7 @@ def take_apart(
         return None
     try:
         return _Splitter(whole, refer, rules, limits).first_match(whole.node)
-    except (_Inseparable, LimitError, RecursionError):
+    except (_Inseparable, LimitError):
         return None
 
 

@@ -34,7 +34,7 @@ def read(
         raise ArgumentError(f"unknown lexer {lexer!r}; use {' or '.join(LEXERS)}")
     if max_ignored is not None:
         max_ignored = whole_number("max_ignored", max_ignored)
-    return grammar_of(Definitions(source), start, limits, lexer == "dynamic_complete", max_ignored)
+    return grammar_of(Definitions(source, limits), start, limits, lexer == "dynamic_complete", max_ignored)
 
 
 def grammar_of(

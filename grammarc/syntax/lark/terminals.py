@@ -13,7 +13,7 @@ from typing import Any
 
 import lark
 from grammarc.syntax.lark.files import GrammarFiles
-from grammarc.syntax.regex.parser import PatternError, parse_pattern
+from grammarc.syntax.regex.parser import PatternError, check_groups, parse_pattern
 from grammarc.syntax.regex.tree import Node
 from grammarc_runtime.errors import GrammarError, Location
 from lark import load_grammar as loader
@@ -60,6 +60,7 @@ class Terminal:
 
     @cached_property
     def node(self) -> Node:
+        check_groups(self.regex, 0, self.files.limits, lambda _: self.location)
         try:
             node = parse_pattern(self.regex)
         except PatternError as error:
@@ -103,6 +104,8 @@ class Terminal:
                 if is_literal:
                     return getattr(_LITERALS, part.data)(*children).children[0]
                 return getattr(_JOINER, part.data)(children)
+        except RecursionError:
+            raise
         except Exception as error:  # What Lark raises for a bad regex depends on what else is installed.
             if not is_literal and not isinstance(error, lark.GrammarError):
                 raise self._regex_error("bad regex") from None

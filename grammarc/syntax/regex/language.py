@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from grammarc.source import Source
 from grammarc.syntax.dfa import Dfa
 from grammarc.syntax.regex.machine import Machine
-from grammarc.syntax.regex.parser import ANY, TEXT_END, parse_pattern
+from grammarc.syntax.regex.parser import ANY, TEXT_END, check_groups, parse_pattern
 from grammarc.syntax.regex.tree import Loop, Node, concat
 from grammarc_runtime.limits import Limits
 
@@ -16,6 +17,7 @@ def regex_dfa(pattern: str, *, flags: int = 0, search: bool = False, limits: Lim
 
     A GrammarError's line and column are within the pattern.
     """
+    check_groups(pattern, flags, limits, Source(pattern).locate)
     node = parse_pattern(pattern, flags)
     if search:
         return _prefix_language(concat(Loop(ANY, 0, None), node), limits, describe_pattern(pattern))

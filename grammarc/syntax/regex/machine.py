@@ -32,6 +32,7 @@ MATCHED: Thread = (DONE, ALWAYS)
 _SUCCESS: ThreadSet = frozenset({MATCHED})
 # A few states with very many threads cost as much as many states, so steps count against the limit too.
 _STEPS_PER_STATE = 40
+_CONDITIONS_PER_STEP = 4
 
 
 class _Round(NamedTuple):
@@ -210,7 +211,7 @@ class Machine:
             case _Within(inner):
                 threads = self._closure(inner, context)
                 for rank, (target, assumed) in enumerate(threads):
-                    self._spend(rank)
+                    self._spend(rank + (len(conditions) + len(assumed)) // _CONDITIONS_PER_STEP)
                     first = assume(conditions | assumed, False, threads[:rank])
                     if target == DONE:
                         yield rest, first, fresh

@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from re import _constants, _parser  # type: ignore[attr-defined, unused-ignore]
 from typing import Any
 
 from grammarc.expressions import ANY_CHARACTER, MAX_COUNT, complement_ranges
+from grammarc.nesting import check_brackets
 from grammarc.source import Source
 from grammarc.syntax.regex.classes import class_ranges, shorthand_ranges
 from grammarc.syntax.regex.tree import Atomic, Branch, Concat, Look, Loop, Node, Set, concat
-from grammarc_runtime.errors import GrammarError, NestingError
-
-# Code recurses over trees, with a few frames for each level.
-MAX_NESTING = 100
+from grammarc_runtime.errors import GrammarError, Location
+from grammarc_runtime.limits import Limits
 
 ANY = Set(ANY_CHARACTER.ranges)
 TEXT_START = Look(ANY, behind=True, negated=True)
@@ -25,7 +24,9 @@ LINE_START = Look(_NOT_NEWLINE, behind=True, negated=True)
 LINE_END = Look(_NOT_NEWLINE, negated=True)
 LAST_LINE_END = Look(Concat((Loop(Set(((10, 10),)), 0, 1), TEXT_END)))
 
-_TOO_DEEP = f"the regex nests groups more than {MAX_NESTING} deep; flatten it"
+_GROUPS = r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+|\(\?#[^)]*+\)?|(?P<open>\()|(?P<close>\))"
+_PLAIN_GROUPS, _VERBOSE_GROUPS = (re.compile(_GROUPS + more, re.DOTALL) for more in ("", r"|#[^\n]*"))
+VERBOSE_FLAG = re.compile(r"\(\?[a-zA-Z]*x")
 _PIECE = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\(\?#[^)]*\)|\(\?<[=!]|\{\d*,?\d*\}|.", re.DOTALL)
 
 
@@ -35,8 +36,10 @@ class PatternError(GrammarError):
     offset = 0
 
 
-class _PatternTooDeep(PatternError, NestingError):
-    pass
+def check_groups(pattern: str, flags: int, limits: Limits, locate: Callable[[int], Location]) -> None:
+    """Hold a pattern to `max_nesting`. Do this before it is parsed."""
+    has_comments = flags & re.VERBOSE or VERBOSE_FLAG.search(pattern)
+    check_brackets(pattern, _VERBOSE_GROUPS if has_comments else _PLAIN_GROUPS, limits, locate)
 
 
 def parse_pattern(pattern: str, flags: int = 0) -> Node:
@@ -53,9 +56,7 @@ def parse_pattern(pattern: str, flags: int = 0) -> Node:
         raise _count_fault(pattern) from None
     except ValueError as error:
         raise _fault(pattern, f"bad regex: {error}", 0) from None
-    except RecursionError:
-        raise _fault(pattern, _TOO_DEEP, 0) from None
-    return _Converter(pattern).sequence(parsed, parsed.state.flags, 0)
+    return _Converter(pattern).sequence(parsed, parsed.state.flags)
 
 
 def pieces(pattern: str) -> Iterator[re.Match[str]]:
@@ -64,9 +65,7 @@ def pieces(pattern: str) -> Iterator[re.Match[str]]:
 
 
 def _fault(pattern: str, message: str, offset: int) -> PatternError:
-    error = (_PatternTooDeep if message == _TOO_DEEP else PatternError)(
-        message, Source(pattern).locate(offset)
-    )
+    error = PatternError(message, Source(pattern).locate(offset))
     error.offset = offset
     return error
 
@@ -95,12 +94,10 @@ class _Converter:
         self._pattern = pattern
         self._lookbehinds_met = 0
 
-    def sequence(self, items: Any, flags: int, depth: int) -> Node:
-        if depth > MAX_NESTING:
-            raise _fault(self._pattern, _TOO_DEEP, 0)
-        return concat(*[self._item(kind, value, flags, depth + 1) for kind, value in items])
+    def sequence(self, items: Any, flags: int) -> Node:
+        return concat(*[self._item(kind, value, flags) for kind, value in items])
 
-    def _item(self, kind: Any, value: Any, flags: int, depth: int) -> Node:
+    def _item(self, kind: Any, value: Any, flags: int) -> Node:
         match kind:
             case _constants.LITERAL | _constants.NOT_LITERAL:
                 return Set(class_ranges(kind, value, flags))
@@ -113,20 +110,20 @@ class _Converter:
             case _constants.AT:
                 return _anchor(value, flags)
             case _constants.BRANCH:
-                return Branch(tuple([self.sequence(option, flags, depth) for option in value[1]]))
+                return Branch(tuple([self.sequence(option, flags) for option in value[1]]))
             case _constants.SUBPATTERN:
                 _, added, removed, items = value
                 kept = flags & ~_parser.TYPE_FLAGS if added & _parser.TYPE_FLAGS else flags
-                return self.sequence(items, (kept | added) & ~removed, depth)
+                return self.sequence(items, (kept | added) & ~removed)
             case _constants.ATOMIC_GROUP:
-                return Atomic(self.sequence(value, flags, depth))
+                return Atomic(self.sequence(value, flags))
             case _constants.MAX_REPEAT | _constants.MIN_REPEAT | _constants.POSSESSIVE_REPEAT:
-                return self._loop(kind, value[0], value[1], self.sequence(value[2], flags, depth))
+                return self._loop(kind, value[0], value[1], self.sequence(value[2], flags))
             case _constants.ASSERT | _constants.ASSERT_NOT:
                 behind = value[0] < 0
                 if behind:
                     self._check_lookbehind(value[1])
-                return Look(self.sequence(value[1], flags, depth), behind, kind is _constants.ASSERT_NOT)
+                return Look(self.sequence(value[1], flags), behind, kind is _constants.ASSERT_NOT)
         raise _fault(self._pattern, f"the regex construct {kind} is not supported", 0)
 
     def _loop(self, kind: Any, minimum: int, bound: int, item: Node) -> Node:

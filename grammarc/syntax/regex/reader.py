@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from contextlib import suppress
 from dataclasses import replace
 
@@ -19,7 +18,9 @@ from grammarc.syntax.regex.parser import (
     LINE_START,
     TEXT_END,
     TEXT_START,
+    VERBOSE_FLAG,
     PatternError,
+    check_groups,
     parse_pattern,
 )
 from grammarc.syntax.regex.tree import (
@@ -34,22 +35,21 @@ from grammarc.syntax.regex.tree import (
     is_plain,
     most_copies,
 )
-from grammarc_runtime.errors import GrammarError, LimitError, NestingError
+from grammarc_runtime.errors import GrammarError, LimitError
 from grammarc_runtime.limits import Limits
 
 _ROOT = "regex"
-_VERBOSE = re.compile(r"\(\?[a-zA-Z]*x")
 # A DFA for a regex with assertions is given up at this size, as guards then do the job for less.
 _MAX_DFA_STATES = 5_000
 
 
 def read_regex(source: Source, limits: Limits) -> Grammar:
     pattern = _pattern_of(source)
+    check_groups(pattern, 0, limits, source.locate)
     try:
         node = _without_idle_anchors(parse_pattern(pattern), at_start=True, at_end=True)
     except PatternError as error:
-        kind = NestingError if isinstance(error, NestingError) else GrammarError
-        raise kind(error.message, source.locate(error.offset)) from None
+        raise GrammarError(error.message, source.locate(error.offset)) from None
     rules = _rules(node, limits, describe_pattern(pattern))
     rules[_ROOT] = Rule(rules[_ROOT].body, _ROOT, source.locate(0))
     return Grammar(rules, _ROOT, "regex", source)
@@ -64,7 +64,7 @@ def _pattern_of(source: Source) -> str:
         raise source.error("the file is empty; write (?:) for a pattern that matches only the empty text", 0)
     visible = pattern.rstrip(" \t\n")
     escaped = (len(visible) - len(visible.rstrip("\\"))) % 2
-    if len(visible) + escaped < len(pattern) and not _VERBOSE.match(pattern):
+    if len(visible) + escaped < len(pattern) and not VERBOSE_FLAG.match(pattern):
         problem = (
             "the pattern ends in a blank that is easy to miss; remove it, or write [ ] or \\t to match it"
         )

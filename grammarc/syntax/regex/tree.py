@@ -97,8 +97,10 @@ Node: TypeAlias = Set | Concat | Branch | Loop | Look | Atomic
 
 
 def concat(*items: Node) -> Node:
-    flat = tuple(part for item in items for part in (item.items if isinstance(item, Concat) else (item,)))
-    return flat[0] if len(flat) == 1 else Concat(flat)
+    flat: list[Node] = []
+    for item in items:
+        flat += item.items if isinstance(item, Concat) else (item,)
+    return flat[0] if len(flat) == 1 else Concat(tuple(flat))
 
 
 def parts(node: Node) -> tuple[Node, ...]:
