@@ -1,5 +1,5 @@
 #!/bin/sh
-# Everything that CI does. It needs `grammarc[fuzz]` on the PATH, and neither a model nor llama.cpp.
+# Everything that CI does. It needs grammarc with its fuzz extra, and neither a model nor llama.cpp.
 set -eu
 cd "$(dirname "$0")"
 

@@ -102,7 +102,7 @@ def _explain(error: Exception) -> str:
     if isinstance(error, MemoryError):
         return "out of memory; use a smaller grammar or model, or lower a limit with --limit NAME=N"
     if isinstance(error, ModuleNotFoundError) and (extra := _EXTRA_BY_MODULE.get(error.name or "")):
-        return f"this needs {error.name}; install it with: pip install 'grammarc[{extra}]'"
+        return f'this needs {error.name}; in your clone of grammarc, run: pip install ".[{extra}]"'
     return (
         f"internal error: {type(error).__name__}: {error}\n"
         "This is a fault in grammarc. To see where, run the command again with GRAMMARC_TRACEBACK=1."

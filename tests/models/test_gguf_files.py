@@ -55,5 +55,5 @@ def test_what_is_no_model_is_refused(tmp_path):
 
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "gguf", None)
-    with pytest.raises(ModelError, match=r"gguf .* pip install 'grammarc\[llama\]'"):
+    with pytest.raises(ModelError, match=r'gguf .* pip install "\.\[llama\]"'):
         resolve_model("tiny.gguf")

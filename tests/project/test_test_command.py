@@ -127,5 +127,5 @@ def test_without_hypothesis_only_test_asks_for_the_extra():
     )
     process = start("test", before=before)
     _, errors = process.communicate()
-    assert (process.returncode, "pip install 'grammarc[fuzz]'" in errors) == (2, True)
+    assert (process.returncode, 'pip install ".[fuzz]"' in errors) == (2, True)
     assert Path("build/grammars/tokenizer/g.grc").exists()

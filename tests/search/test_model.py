@@ -64,7 +64,7 @@ def test_a_llama_without_weights_is_refused(tiny_path):
 
 def test_a_missing_extra_says_how_to_install_it(tiny_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "llama_cpp", None)
-    with pytest.raises(ModelError, match=r"pip install 'grammarc\[llama\]'"):
+    with pytest.raises(ModelError, match=r'pip install "\.\[llama\]"'):
         grammarc.Model.load(tiny_path)
 
 

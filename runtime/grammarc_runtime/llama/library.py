@@ -21,7 +21,7 @@ def import_extra(name: str) -> Any:
     except (ImportError, OSError, RuntimeError) as error:
         raise ModelError(
             f"running a model needs grammarc's llama extra, and {name} cannot be imported ({error}); "
-            "install it with: pip install 'grammarc[llama]'"
+            'in your clone of grammarc, run: pip install ".[llama]"'
         ) from None
 
 
