@@ -28,8 +28,12 @@ _PAGE = """<!DOCTYPE html>
 body {{ font: 15px/1.5 system-ui, sans-serif; max-width: 64rem; margin: 2rem auto; padding: 0 1rem; }}
 pre, code {{ white-space: pre-wrap; overflow-wrap: anywhere; }}
 pre {{ background: #8882; padding: .5rem; margin: .25rem 0; }}
-.row {{ display: grid; grid-template-columns: 1fr 3rem 5rem 10rem 18rem; gap: .5rem; align-items: center;
-  border-bottom: 1px solid #8883; font-variant-numeric: tabular-nums; }}
+.tree {{ overflow-x: auto; }}
+.tree > div {{ min-width: 46rem; }}
+.row {{ display: grid; grid-template-columns: minmax(0, 1fr) 2.5rem 4.5rem 9rem 14rem; gap: .75rem;
+  align-items: center; border-bottom: 1px solid #8883; font-variant-numeric: tabular-nums; }}
+.row > :nth-child(2), .row > :nth-child(3), .row > :nth-child(4) {{ text-align: right; }}
+meter {{ float: left; width: 4.5rem; height: 1.5em; }}
 .result {{ background: #2a82; }}
 .head {{ font-weight: 600; }}
 details {{ margin-left: .5rem; padding-left: .75rem; border-left: 2px solid #8886; }}
@@ -43,11 +47,17 @@ summary {{ cursor: pointer; opacity: .75; }}
 <h2>Results</h2>
 <ol>{results}</ol>
 <h2>Tree</h2>
-<p>Each row adds one token, and indented rows are other branches. <em>Removed</em> is the share of the
-model's probability for the next token that the grammar forbade.</p>
+<p>Each row adds one token. The rows at the left edge lead to result 1. An indented branch begins with another
+token in place of the one that it hangs under.</p>
+<p><em>Logprob</em> is that of the whole text so far. A result's score also counts the probability of stopping
+there and any length penalty, as the options ask. <em>Removed</em> is the share of the model's probability for
+the next token that the grammar forbade, and <em>wanted</em> is the model's first choice where that was
+forbidden.</p>
+<div class="tree"><div>
 <div class="row head"><span>Token</span><span>Step</span><span>Logprob</span><span>Removed</span>
 <span>Notes</span></div>
 {tree}
+</div></div>
 </body>
 </html>
 """
@@ -126,18 +136,17 @@ class _HtmlTree:
 
     def branch(self, node: Tokens) -> Iterator[str]:
         """The best result, and elsewhere the largest child, stays in line, so nesting is logarithmic."""
-        while True:
-            yield self._row(node)
-            if not self._children[node]:
-                return
+        yield self._row(node)
+        while self._children[node]:
             node, *others = sorted(
                 self._children[node],
                 key=lambda child: (child != self._best[: len(child)], -self._sizes[child]),
             )
+            yield self._row(node)
             for other in others:
                 holds_result = any(result[: len(other)] == other for result in self._ranks)
-                label = f"or {_token_text(other[-1], self._vocabulary)}"
-                yield f"<details{' open' if holds_result else ''}><summary>{escape(label)}</summary>"
+                label = f"or <code>{escape(_token_text(other[-1], self._vocabulary))}</code>"
+                yield f"<details{' open' if holds_result else ''}><summary>{label}</summary>"
                 yield from self.branch(other)
                 yield "</details>"
 

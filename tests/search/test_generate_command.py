@@ -258,3 +258,10 @@ def test_the_page_keeps_all_text_as_text(run, tmp_path, flags):
     assert not {"script", "img", "link"} & set(page.tags) and "meter" in page.tags
     assert page.text.count(markup) == 1 + len(result.stdout.splitlines())
     assert "result 1" in page.text
+
+
+def test_the_page_shows_a_branch_under_the_token_that_it_replaces(run):
+    Path("g.gbnf").write_text("root ::= [ab]")
+    best, other = run("g.gbnf", "--prompt", "a", "--beams", "4", "--explain", "page.html").stdout.split()
+    text = Page(Path("page.html")).text
+    assert text.index(f"'{best}' result 1") < text.index(f"or '{other}'") < text.index(f"'{other}' result 2")
