@@ -2,20 +2,14 @@
 
 from __future__ import annotations
 
-import codecs
 from bisect import bisect_right
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
+from grammarc.saved_text import BYTE_ORDER_MARK, encoding_of, looks_like_unmarked_utf16, with_lf
 from grammarc_runtime.errors import GrammarError, Location
-
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKS = (
-    ((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE), "utf-32"),
-    ((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE), "utf-16"),
-)
 
 
 @dataclass(frozen=True)
@@ -31,7 +25,7 @@ class Source:
 
     @classmethod
     def from_text(cls, text: str, path: Path | None = None) -> Source:
-        return cls(text.removeprefix("\ufeff"), path)
+        return cls(text.removeprefix(BYTE_ORDER_MARK), path)
 
     @classmethod
     def read(cls, path: Path) -> Source:
@@ -40,19 +34,20 @@ class Source:
             data = path.read_bytes()
         except OSError as error:
             raise GrammarError(f"cannot read the file: {error.strerror}", Location(str(path))) from None
-        encoding = next((name for marks, name in _MARKS if data.startswith(marks)), "utf-8")
         advice = "save the file as UTF-8, or as UTF-16 with a byte-order mark"
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError as error:
-            before = cls.from_text(data[: error.start].decode(encoding, errors="replace"), path)
-            problem = f"byte 0x{data[error.start]:02x} is not valid {encoding.upper()}; {advice}"
-            raise before.error(problem, len(before.text)) from None
-        if "\0" in text[:2]:
+        if looks_like_unmarked_utf16(data):
             raise GrammarError(
                 f"this looks like UTF-16 with no byte-order mark; {advice}", Location(str(path))
             )
-        return cls.from_text(text.replace("\r\n", "\n").replace("\r", "\n"), path)
+        encoding = encoding_of(data)
+        try:
+            text = data.decode(encoding)
+        except UnicodeDecodeError as error:
+            before = cls.from_text(with_lf(data[: error.start].decode(encoding)), path)
+            problem = f"byte 0x{data[error.start]:02x} is not valid {encoding.upper()}; {advice}"
+            raise before.error(problem, len(before.text)) from None
+        # A tool that takes the mark for text saves the file with two.
+        return cls(with_lf(text).lstrip(BYTE_ORDER_MARK), path)
 
     @property
     def name(self) -> str:

@@ -15,6 +15,7 @@ FILES = {
 SAVED = {
     "utf-8": lambda text: text.encode(),
     "bom": lambda text: text.encode("utf-8-sig"),
+    "two-boms": lambda text: codecs.BOM_UTF8 + text.encode("utf-8-sig"),
     "crlf": lambda text: text.replace("\n", "\r\n").encode(),
     "cr": lambda text: text.replace("\n", "\r").encode(),
     "no-final-newline": lambda text: text.rstrip("\n").encode(),
@@ -37,12 +38,22 @@ def test_a_file_means_the_same_however_it_was_saved(tmp_path, name, how):
     assert_language(grammarc.parse(tmp_path / name))
 
 
-@pytest.mark.parametrize(("encoding", "cause"), [("cp1252", "0xe9 is not valid"), ("utf-16-le", "UTF-16")])
+@pytest.mark.parametrize(
+    ("encoding", "cause"),
+    [("cp1252", "0xe9 is not valid"), ("utf-16-le", "looks like UTF-16"), ("utf-16-be", "looks like UTF-16")],
+)
 @pytest.mark.parametrize("name", FILES)
 def test_an_encoding_that_would_be_a_guess_is_refused(tmp_path, name, encoding, cause):
     (tmp_path / name).write_bytes(FILES[name].encode(encoding))
     with pytest.raises(grammarc.GrammarError, match=cause):
         grammarc.parse(tmp_path / name)
+
+
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n", b"\r"])
+def test_a_bad_byte_is_located_with_any_line_ends(tmp_path, newline):
+    (tmp_path / "a.gbnf").write_bytes(codecs.BOM_UTF8 + newline.join([b"# a", b"# b", b"# \xe9"]))
+    with pytest.raises(grammarc.GrammarError, match=r"a\.gbnf:3:3: byte 0xe9"):
+        grammarc.parse(tmp_path / "a.gbnf")
 
 
 @pytest.mark.parametrize(

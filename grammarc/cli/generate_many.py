@@ -6,7 +6,6 @@ exactly the lines that are done, even if the input was edited, and never mixes t
 
 from __future__ import annotations
 
-import codecs
 import hashlib
 import json
 import os
@@ -20,15 +19,11 @@ from typing import IO, Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
+from grammarc.saved_text import BYTE_ORDER_MARK, encoding_of, json_problem, looks_like_unmarked_utf16, with_lf
 from grammarc_runtime.errors import ArgumentError, GrammarcError, Location
 from grammarc_runtime.files import cache_folder
 from grammarc_runtime.progress import progress_bar
 
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_WIDE_ENCODINGS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
 _RECORD_START = b'{"line": '
 _SHAPES = 'a JSON string, {"prompt": "..."} or {"messages": [...]}'
 
@@ -51,16 +46,30 @@ def read_lines(path: Path) -> list[Line]:
         data = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
     except OSError as error:
         raise ArgumentError(f"{path}: cannot read the prompts: {error.strerror}") from None
-    encoding = next((name for name, marks in _WIDE_ENCODINGS.items() if data.startswith(marks)), "utf-8")
+    if looks_like_unmarked_utf16(data):
+        raise ArgumentError(f"{path}: this looks like UTF-16 with no byte-order mark; save it as UTF-8")
+    encoding = encoding_of(data)
     try:
         text = data.decode(encoding, errors="surrogateescape")
     except UnicodeDecodeError:
         raise ArgumentError(f"{path}: this is not valid {encoding.upper()}; save it as UTF-8") from None
-    if "\0" in text[:2]:
-        raise ArgumentError(f"{path}: this looks like UTF-16 with no byte-order mark; save it as UTF-8")
     # Not splitlines, which also splits at U+2028 inside a JSON string.
-    lines = (line.removeprefix("\ufeff").strip() for line in re.split(r"\r\n|\r|\n", text))
-    return [Line(number, line) for number, line in enumerate(lines, 1) if line]
+    stripped = (line.lstrip(BYTE_ORDER_MARK).strip() for line in with_lf(text).split("\n"))
+    lines = [Line(number, line) for number, line in enumerate(stripped, 1) if line]
+    # Read by lines, such a file would have the last item of each list answered, and the rest skipped.
+    if len(lines) > 1 and _is_json("\n".join(line.text for line in lines)):
+        raise ArgumentError(
+            f"{path}: this is one JSON value over several lines; write each prompt on one line, as {_SHAPES}"
+        )
+    return lines
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json.loads(text)
+    except (ValueError, RecursionError):
+        return False
+    return True
 
 
 def answer_all(lines: list[Line], source: str, output: Path | None, run: str, answer: Answer) -> int:
@@ -115,9 +124,11 @@ def _parse(text: str) -> tuple[str | list[Any], dict[str, Any]]:
         value = json.loads(text)
         # Python reads NaN and 1e999, which an id could not be written back as.
         json.dumps(value, allow_nan=False)
-    except (ValueError, RecursionError) as error:
-        problem = f"{error.msg} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
+    except json.JSONDecodeError as error:
+        problem = f"column {error.colno}: {json_problem(error)}"
         raise ArgumentError(f"the line is not JSON ({problem}); write {_SHAPES}") from None
+    except (ValueError, RecursionError) as error:
+        raise ArgumentError(f"the line is not JSON ({error}); write {_SHAPES}") from None
     if isinstance(value, str):
         return value, {}
     if isinstance(value, dict) and ("prompt" in value) != ("messages" in value):

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import codecs
 import sys
+import unicodedata
 from pathlib import Path
 
 import click
@@ -13,12 +13,12 @@ from grammarc.cli.messages import tell
 from grammarc.cli.options import FILE, Reading, reading_options
 from grammarc.grammar import Grammar
 from grammarc.recogniser import find_mismatch
+from grammarc.saved_text import BYTE_ORDER_MARK, encoding_of, looks_like_unmarked_utf16, with_lf
 from grammarc.source import Source
 from grammarc_runtime.errors import ArgumentError
 
-_MARK = "\ufeff"
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first. These codecs keep the mark.
-_MARKED_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+_UNMARKED = "this looks like UTF-16 with no byte-order mark"
+_SAVE_AS = "save the text as UTF-8, or as UTF-16 with a byte-order mark"
 
 
 @click.command("match")
@@ -42,7 +42,7 @@ def command(path: Path, file: str | None, strip_newline: bool, reading: Reading)
     text = _decode(data, name)
     if strip_newline:
         text = _without_final_newline(text)
-    if text.startswith(_MARK) and (marked := find_mismatch(grammar, text)) and marked.offset == 0:
+    if text.startswith(BYTE_ORDER_MARK) and (marked := find_mismatch(grammar, text)) and marked.offset == 0:
         tell(f"{name}: note: the byte-order mark is not counted as part of the text")
         text = text[1:]
     mismatch = find_mismatch(grammar, text)
@@ -50,34 +50,42 @@ def command(path: Path, file: str | None, strip_newline: bool, reading: Reading)
         click.echo(f"{name}: matches")
         return
     tell(Source(text, Path(name)).locate(mismatch.offset).describe(mismatch.message))
-    if advice := _advice_on_line_ends(grammar, text):
+    # A sentence may hold NUL, so this is said only of a text that fails.
+    if looks_like_unmarked_utf16(data):
+        tell(f"{name}: note: {_UNMARKED}; {_SAVE_AS}")
+    elif advice := _advice_on_saving(grammar, text):
         tell(f"{name}: note: {advice}")
     click.echo(f"{name}: does not match")
     sys.exit(1)
 
 
 def _decode(data: bytes, name: str) -> str:
-    encoding = next((e for e in _MARKED_ENCODINGS if data.startswith(codecs.encode(_MARK, e))), "utf-8")
+    encoding = encoding_of(data)
     try:
         return data.decode(encoding)
     except UnicodeDecodeError as error:
-        before = data[: error.start].decode(encoding)
+        if looks_like_unmarked_utf16(data):
+            raise ArgumentError(f"{name}: {_UNMARKED}; {_SAVE_AS}") from None
+        before = with_lf(data[: error.start].decode(encoding)).removeprefix(BYTE_ORDER_MARK)
         problem = f"byte 0x{data[error.start]:02x} is not valid {encoding.upper()}"
-        advice = "save the text as UTF-8, or as UTF-16 with a byte-order mark"
         location = Source(before, Path(name)).locate(len(before))
-        raise ArgumentError(location.describe(f"{problem}; {advice}")) from None
+        raise ArgumentError(location.describe(f"{problem}; {_SAVE_AS}")) from None
 
 
 def _without_final_newline(text: str) -> str:
     return text[:-2] if text.endswith("\r\n") else text.removesuffix("\n")
 
 
-def _advice_on_line_ends(grammar: Grammar, text: str) -> str | None:
-    unix = text.replace("\r\n", "\n").replace("\r", "\n")
+def _advice_on_saving(grammar: Grammar, text: str) -> str | None:
+    unix = with_lf(text)
     repairs = (
         (_without_final_newline(text), "only the final newline is at fault; --strip-newline leaves it out"),
         (unix, "it would match with LF line ends in place of CRLF or CR"),
         (unix.removesuffix("\n"), "it would match with LF line ends and no final newline"),
+        (unix + "\n", "it would match with a final newline" + " and LF line ends" * (unix != text)),
+        (text.rstrip(" \t\r\n"), "only the blanks and line breaks at its end are at fault"),
+        (unicodedata.normalize("NFC", text), "it would match with accents joined to their letters (NFC)"),
+        (unicodedata.normalize("NFD", text), "the grammar has accents as separate characters (NFD)"),
     )
     return next(
         (advice for repaired, advice in repairs if repaired != text and grammar.accepts(repaired)), None

@@ -13,6 +13,7 @@ import click
 
 from grammarc.cli.messages import show_warning
 from grammarc.grammar import Grammar
+from grammarc.saved_text import json_problem
 from grammarc.source import Source
 from grammarc.syntax import OPTIONS_BY_SYNTAX, ReadOptions, read_quietly
 from grammarc_runtime.limits import Limits
@@ -73,7 +74,7 @@ def _read_document(path: Path) -> Any:
     try:
         return json.loads(source.text)
     except json.JSONDecodeError as error:
-        raise source.error(f"this is not JSON: {error.msg}", error.pos) from None
+        raise source.error(f"this is not JSON: {json_problem(error)}", error.pos) from None
     except (RecursionError, ValueError):
         raise source.error("this JSON is nested too deeply, or holds too long a number", 0) from None
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, TypeAlias, get_args
 
+from grammarc.saved_text import pasting_slip
 from grammarc.source import Source
 from grammarc_runtime.errors import ArgumentError, Location
 
@@ -37,8 +38,10 @@ class Table:
         except ValueError as error:
             problem, location = str(error), source.locate(len(source.text))
             if place := re.search(r" \(at line (\d+), column (\d+)\)$", problem):
-                line, problem = int(place[1]), problem[: place.start()]
-                location = Location(source.name, line, int(place[2]), source.text.split("\n")[line - 1])
+                line, column = int(place[1]), int(place[2])
+                text = source.text.split("\n")[line - 1]
+                problem = pasting_slip(text, column - 1) or problem[: place.start()]
+                location = Location(source.name, line, column, text)
             raise ArgumentError(location.describe(f"this is not valid TOML: {problem}")) from None
 
     def checked(self, kinds: Mapping[str, Kind]) -> dict[str, Any]:

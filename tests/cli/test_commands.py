@@ -51,6 +51,10 @@ def assert_refused(result, words):
         ("日".encode("utf-8-sig"), [], 0, "byte-order mark"),
         ("日".encode("utf-16"), [], 0, "byte-order mark"),
         (b"yes\n\xe9", [], 2, "2:1: byte 0xe9 is not valid UTF-8"),
+        (b"yes\r\xe9", [], 2, "2:1: byte 0xe9 is not valid UTF-8"),
+        ("yes".encode("utf-16-le"), [], 1, "looks like UTF-16"),
+        ("yés".encode("utf-16-be"), [], 2, "looks like UTF-16"),
+        (b"yes \t\r\n\r\n", [], 1, "only the blanks and line breaks at its end"),
         (b"yes\nyes", ["--start", "word"], 1, "the end of the text"),
     ],
 )
@@ -60,6 +64,49 @@ def test_match(data, flags, status, words):
     assert words in result.stderr if words else not result.stderr
     Path("text").write_bytes(data)
     assert run("match", "g.gbnf", "text", *flags).stderr == result.stderr.replace("<stdin>", "text")
+
+
+@pytest.mark.parametrize(
+    ("sentence", "text", "words"),
+    [
+        ("\xe9", "e\u0301", "(NFC)"),
+        ("e\u0301", "\xe9", "(NFD)"),
+        ("a\\n", "a", "would match with a final newline\n"),
+        ("a\\nb\\n", "a\r\nb", "with a final newline and LF line ends"),
+    ],
+)
+def test_match_names_a_difference_that_cannot_be_seen(sentence, text, words):
+    Path("g.gbnf").write_text(f'root ::= "{sentence}"', encoding="utf-8")
+    result = run("match", "g.gbnf", stdin=text.encode())
+    assert (result.exit_code, words in result.stderr) == (1, True)
+
+
+def test_a_sentence_may_begin_with_nul():
+    Path("g.gbnf").write_text('root ::= "\\x00a"')
+    assert run("match", "g.gbnf", stdin=b"\0a").exit_code == 0
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (" \n", "it is empty"),
+        ("// mine\n{}", "comments are not allowed"),
+        ('{"a": 1 /* mine */}', "comments are not allowed"),
+        ('{"a": 1,\n}', "trailing comma"),
+        ('{"a": [1, ]}', "trailing comma"),
+        ("```json\n{}\n```", "Markdown fence"),
+        ("{}\n```", "Markdown fence"),
+        ("{“a”: 1}", "curly quote"),
+        ('{"a":\xa01}', "U+00A0 NO-BREAK SPACE"),
+        ('{"a": "\t"}', "a string holds a tab"),
+        ('{"a": "b,\n"c": 1}', "past the end of its line"),
+        ('{"a": "b', "Unterminated string\n"),
+        ('{"a": ', "Expecting value"),
+    ],
+)
+def test_a_slip_in_a_json_file_is_named(text, cause):
+    Path("part.json").write_text(text, encoding="utf-8")
+    assert_refused(run("match", "g.gbnf", "--document", "x=part.json"), cause)
 
 
 @pytest.mark.parametrize(

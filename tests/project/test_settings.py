@@ -68,6 +68,8 @@ def test_hidden_folders_and_the_manifest_are_not_grammars():
         ('grammars = [{ files = "g/a.gbnf", name = "../a" }]', "not a path inside the output folder"),
         ("", "lists no grammars"),
         ("grammars = g", "pyproject.toml:2:12: this is not valid TOML"),
+        ('grammars =\xa0"g"', "2:11: this is not valid TOML: there is an invisible character, U+00A0"),
+        ("grammars = “g”", "curly quote"),
     ],
 )
 def test_mistakes_are_named(table, message):

@@ -169,6 +169,13 @@ def test_prompts_are_read_as_editors_save_them(run, encoding, newline):
     )
 
 
+@pytest.mark.parametrize("prompts", [["a", "b"], {"messages": [{"role": "user", "content": "a"}]}])
+def test_indented_json_is_not_taken_for_lines(run, prompts):
+    result = run("g.gbnf", "--input", "-", stdin=json.dumps(prompts, indent=2).encode())
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "one JSON value over several lines" in result.stderr
+
+
 def test_an_interrupted_run_resumes(run, monkeypatch):
     write_lines("a", "b", "a", "c")
     searches, search = [], generate_command.run_search

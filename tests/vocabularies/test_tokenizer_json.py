@@ -155,6 +155,13 @@ def test_files_are_read_as_editors_save_them(tmp_path, encoding):
     assert read_chat_template(tmp_path) == "é\nb"
 
 
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
+def test_a_chat_template_is_not_read_in_the_wrong_encoding(small, encoding):
+    (small / "chat_template.jinja").write_text("{{ messages }}", encoding=encoding)
+    with pytest.raises(VocabularyError, match="save it as UTF-8"):
+        read_chat_template(small)
+
+
 def test_the_chat_template_is_found_in_each_of_its_places(small):
     assert read_chat_template(small) is None
     edit_json(small / "chat_template.json", chat_template="own file")

@@ -101,6 +101,10 @@ class TokenizerFiles:
                 text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
             except UnicodeDecodeError:
                 raise SourceError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+            if "\0" in text[:2]:
+                raise SourceError(
+                    f"{path} looks like UTF-32, or UTF-16 with no byte-order mark; save it as UTF-8"
+                )
             return text.replace("\r\n", "\n") or None
         template = self.settings.get("chat_template") or self._folder.json("chat_template.json").get(
             "chat_template"
