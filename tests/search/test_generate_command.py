@@ -169,6 +169,13 @@ def test_prompts_are_read_as_editors_save_them(run, encoding, newline):
     )
 
 
+@pytest.mark.parametrize("prompts", [["a", "b"], {"messages": [{"role": "user", "content": "a"}]}])
+def test_indented_json_is_not_taken_for_lines(run, prompts):
+    result = run("g.gbnf", "--input", "-", stdin=json.dumps(prompts, indent=2).encode())
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert "one JSON value over several lines" in result.stderr
+
+
 def test_an_interrupted_run_resumes(run, monkeypatch):
     write_lines("a", "b", "a", "c")
     searches, search = [], generate_command.run_search
@@ -258,3 +265,10 @@ def test_the_page_keeps_all_text_as_text(run, tmp_path, flags):
     assert not {"script", "img", "link"} & set(page.tags) and "meter" in page.tags
     assert page.text.count(markup) == 1 + len(result.stdout.splitlines())
     assert "result 1" in page.text
+
+
+def test_the_page_shows_a_branch_under_the_token_that_it_replaces(run):
+    Path("g.gbnf").write_text("root ::= [ab]")
+    best, other = run("g.gbnf", "--prompt", "a", "--beams", "4", "--explain", "page.html").stdout.split()
+    text = Page(Path("page.html")).text
+    assert text.index(f"'{best}' result 1") < text.index(f"or '{other}'") < text.index(f"'{other}' result 2")
