@@ -70,3 +70,30 @@ def test_a_string_may_have_crlf_line_ends(name, syntax):
 def test_a_carriage_return_in_a_string_is_kept(text, syntax):
     grammar = grammarc.parse(text, syntax=syntax)
     assert grammar.accepts("a\r\n") and not grammar.accepts("a\n")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.json", '{"type": "null",}', "trailing comma"),
+        ("a.json", '// note\n{"type": "null"}', "comments are not allowed"),
+        ("a.json", "", "it is empty"),
+        ("a.lark", "start: “a”", "curly quote"),
+        ("a.lark", 'start:\u00a0"a"', "U.00A0"),
+        ("a.lark", 'start: "a" \\\t\n "b"', "only spaces may follow"),
+        ("a.lark", "start: item\n%import .empty.item", "imported from lacks it"),
+        ("tools", '[{"name": "f"},]', "trailing comma"),
+    ],
+)
+def test_a_slip_in_typing_is_named(tmp_path, name, text, cause):
+    (tmp_path / "empty.lark").touch()
+    (path := tmp_path / name).write_text(text, encoding="utf-8")
+    with pytest.raises(grammarc.GrammarError, match=cause):
+        grammarc.ToolCalls(path, format="hermes") if name == "tools" else grammarc.parse(path)
+
+
+@pytest.mark.parametrize("blank", ["\n", " ", "\t"])
+def test_a_blank_that_begins_a_regex_file_is_warned_of(tmp_path, blank):
+    (path := tmp_path / "a.regex").write_text(f"{blank}a\n")
+    with pytest.warns(grammarc.GrammarWarning, match="begins with a blank"):
+        assert grammarc.parse(path).accepts(f"{blank}a")

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from grammarc.nesting import with_deep_stack
+from grammarc.saved_text import json_problem
 from grammarc.source import Source
 from grammarc.syntax.dfa import Dfa
 from grammarc.syntax.json_schema import source_from_object
@@ -70,7 +71,7 @@ def _read_tools(given: ToolsInput, limits: Limits) -> tuple[Source, list[Tool]]:
     try:
         document = json.loads(source.text)
     except json.JSONDecodeError as error:
-        raise source.error(f"the tools are not valid JSON: {error.msg}", error.pos) from None
+        raise source.error(f"the tools are not valid JSON: {json_problem(error)}", error.pos) from None
     except ValueError:
         raise GrammarError("a number in the tools has too many digits", Location(source.name)) from None
     # A saved request body holds the list under "tools".

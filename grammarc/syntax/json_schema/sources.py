@@ -10,6 +10,7 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 from grammarc.nesting import check_brackets
+from grammarc.saved_text import json_problem
 from grammarc.source import Source
 from grammarc_runtime.errors import ArgumentError, GrammarError, Location
 from grammarc_runtime.limits import Limits
@@ -86,7 +87,7 @@ def load_json(source: Source, limits: Limits) -> Any:
     try:
         return json.loads(source.text)
     except json.JSONDecodeError as error:
-        raise source.error(f"the schema is not valid JSON: {error.msg}", error.pos) from None
+        raise source.error(f"the schema is not valid JSON: {json_problem(error)}", error.pos) from None
     except ValueError:
         raise GrammarError("a number in the schema has too many digits", Location(source.name)) from None
 

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 import lark
 from grammarc.nesting import check_brackets
+from grammarc.saved_text import pasting_slip
 from grammarc.source import Source
 from grammarc_runtime.errors import GrammarError, GrammarLimitError, Location
 from grammarc_runtime.limits import Limits, past_limit
@@ -145,7 +146,13 @@ class GrammarFiles:
             last = [place for place in places if place.path == places[0].path][-1]
             return GrammarError(f"{message}; rename one, or use %override or %extend", last)
         if "not defined" in message:
-            message += "; define it, or %import it"
+            # An import counts as the name's definition.
+            is_imported = name in self._definitions
+            message += (
+                "; the file that it is imported from lacks it"
+                if is_imported
+                else "; define it, or %import it"
+            )
         return GrammarError(message, self._mentions[name][0])
 
     def _unexplained(self, error: Exception) -> GrammarError:
@@ -224,8 +231,10 @@ def _parse(source: Source) -> Any:
             '"': "this string is not closed on its line",
             "/": "this regex is not closed",
             "'": "strings take double quotes",
+            "\\": "a \\ joins two lines, and only spaces may follow it",
         }.get(error.char, f"unexpected character {error.char!r}")
-        raise source.error(problem, error.pos_in_stream or 0) from None
+        offset = error.pos_in_stream or 0
+        raise source.error(pasting_slip(source.text, offset) or problem, offset) from None
     except lark.UnexpectedToken as error:
         if error.token.type == "_NL" and (bracket := _open_bracket(error)):
             problem = f"this {bracket} is not closed; a rule goes on to another line only at a |"

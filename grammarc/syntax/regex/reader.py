@@ -35,7 +35,7 @@ from grammarc.syntax.regex.tree import (
     is_plain,
     most_copies,
 )
-from grammarc_runtime.errors import GrammarError, LimitError
+from grammarc_runtime.errors import GrammarError, GrammarWarning, LimitError
 from grammarc_runtime.limits import Limits
 
 _ROOT = "regex"
@@ -52,7 +52,14 @@ def read_regex(source: Source, limits: Limits) -> Grammar:
         raise GrammarError(error.message, source.locate(error.offset)) from None
     rules = _rules(node, limits, describe_pattern(pattern))
     rules[_ROOT] = Rule(rules[_ROOT].body, _ROOT, source.locate(0))
-    return Grammar(rules, _ROOT, "regex", source)
+    return Grammar(rules, _ROOT, "regex", source, _opening_blank(source))
+
+
+def _opening_blank(source: Source) -> tuple[GrammarWarning, ...]:
+    if source.path is None or not source.text.startswith((" ", "\t", "\n")):
+        return ()
+    problem = "the pattern begins with a blank or a line break, which it will match"
+    return (GrammarWarning(f"{problem}; remove it, or write [ ], \\t or \\n", source.locate(0)),)
 
 
 def _pattern_of(source: Source) -> str:
