@@ -14,8 +14,12 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.core import caching
+from numba import types
+from numba.core import caching, codegen, compiler
 from numba.core.ccallback import CFunc
+from numba.core.registry import cpu_target
+from numba.core.typing import templates
+from numba.extending import lower_builtin
 
 from grammarc_runtime.files import cache_folder
 
@@ -23,11 +27,47 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Kernels never allocate arrays, so reference counting (_nrt) would only cost time.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_NO_ENTRY_POINT = {"nopython": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
 
 
 def inner(function: Function) -> Function:
-    """Compile a function that only other kernels call."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **_OPTIONS)(function))
+    """Let kernels call a function, with positional arguments.
+
+    `njit` would make machine code of it, with all that it calls, and again for each constant argument. This
+    stops at LLVM's IR, which is optimized once, in the kernel that it ends up in, in a third of the time.
+    """
+
+    @cache
+    def lowered(*arguments: Any) -> Any:
+        flags, target = compiler.Flags(), cpu_target.target_context
+        cpu_target.options.parse_as_flags(flags, {**_OPTIONS, **_NO_ENTRY_POINT})
+        flags.no_compile = True
+        library = _LinkOnlyLibrary(target.codegen(), function.__name__)
+        typing = cpu_target.typing_context
+        return compiler.compile_extra(typing, target, function, arguments, None, flags, {}, library)
+
+    class Typing(templates.AbstractTemplate):  # type: ignore[misc]
+        key = function
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            return None if keywords else lowered(*map(types.unliteral, arguments)).signature
+
+    @lower_builtin(function, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
+    def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        callee = lowered(*signature.args)
+        context.add_linking_libs([callee.library])
+        return context.call_internal(builder, callee.fndesc, signature, values)
+
+    templates.infer_global(function, types.Function(Typing))
+    return function
+
+
+class _LinkOnlyLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
 
 
 def kernel(function: Function) -> Function:
@@ -47,7 +87,7 @@ def native_function(function: Callable[..., Any], signature: Any) -> Any:
 
 @cache
 def _sources_digest() -> str:
-    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK}".encode())
+    digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK} {object.__basicsize__}".encode())
     folder = Path(__file__).parent
     # The records and constants of `tables` are compiled into the kernels too.
     for source in [*sorted(folder.glob("*.py")), folder.parent / "tables.py"]:
