@@ -24,11 +24,12 @@ if TYPE_CHECKING:
 MOST_FORCED_BYTES = 1 << 16
 
 
+@methods.with_native_fronts
 class Matcher:
     """The tokens taken so far, and which may come next. Get one from `CompiledGrammar.matcher`."""
 
     # _states[i] is the parser state after i tokens, and _left the budget that remains.
-    # `kernels.methods` reads those, _tokens and the engine's _address by name.
+    # `kernels.methods` reads those, _tokens and the engine's _address, and lists the same slots.
     __slots__ = ("_address", "_compiled", "_engine", "_left", "_states", "_tokens")
 
     def __init__(self, compiled: CompiledGrammar) -> None:
@@ -37,7 +38,6 @@ class Matcher:
         self._left = NO_BUDGET
         self._enter(compiled._current_engine())
 
-    @methods.fronted_by(methods.fill_bitmask)
     def fill_bitmask(self, bitmask: Int32s, row: int = 0) -> None:
         """Set `bitmask[row]`, of int32 words: token t is allowed if bit `t & 31` of word `t >> 5` is 1."""
         row = whole_number("row", row)
@@ -53,7 +53,6 @@ class Matcher:
         else:
             array[~allowed_flags(mask, array.size)] = -np.inf
 
-    @methods.fronted_by(methods.advance)
     def advance(self, token: int) -> bool:
         """Take a token. If it is not allowed, return False and change nothing."""
         return self._take(token, self._state_after(token))

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import grammarc
 from grammarc_fuzz import grammars, vocabularies
+from grammarc_runtime.kernels import methods
 from support.masks import byte_vocabulary, compile_or_reject
 
 VOCABULARY = byte_vocabulary()
@@ -71,13 +72,25 @@ def test_the_wrong_number_of_arguments(arguments):
         grammarc.compile('root ::= "a"', VOCABULARY).matcher().advance(*arguments)
 
 
-def test_something_other_than_a_matcher():
-    with pytest.raises(AttributeError):
-        grammarc.Matcher.advance(object(), 97)
-    with pytest.raises(AttributeError):
-        grammarc.Matcher.fill_bitmask(object(), np.zeros((1, 9), np.int32))
+@pytest.mark.parametrize(("kind", "error"), [(object, TypeError), (grammarc.Matcher, AttributeError)])
+def test_something_other_than_a_working_matcher(kind, error):
+    with pytest.raises(error):
+        grammarc.Matcher.advance(object.__new__(kind), 97)
+    with pytest.raises(error):
+        grammarc.Matcher.fill_bitmask(object.__new__(kind), np.zeros((1, 9), np.int32))
+
+
+@pytest.mark.parametrize(
+    "slots", [("_added", *grammarc.Matcher.__slots__), (*grammarc.Matcher.__slots__, "z")]
+)
+def test_a_class_with_another_layout_keeps_its_plain_methods(slots):
+    def advance(self, token):
+        return token
+
+    other = methods.with_native_fronts(type("Other", (), {"__slots__": slots, "advance": advance}))
+    assert other.advance is advance
 
 
 def test_the_methods_keep_their_signatures_and_docs():
-    assert str(inspect.signature(grammarc.Matcher.fill_bitmask)) == "(self, bitmask, row=0)"
+    assert str(inspect.signature(grammarc.Matcher.fill_bitmask)) == "(self, /, bitmask, row=0)"
     assert grammarc.Matcher.advance.__doc__.startswith("Take a token.")

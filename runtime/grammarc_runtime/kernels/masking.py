@@ -34,6 +34,7 @@ from grammarc_runtime.tables import (
     NO_EXITS,
     NO_TOKENS,
     ROOT_EXITS,
+    UNBOUNDED,
     Int32s,
     Int64s,
 )
@@ -45,6 +46,15 @@ ENTRIES_WANTED = 2
 BUDGET_TIGHT = 3
 
 NO_BUDGET = 2**62
+
+
+@inner
+def _rank_of(machine: Machine, tokens: int) -> int:
+    """The first set is copied rather than merged, which saves most on one with a base and a long patch."""
+    sets = machine.table.token_sets
+    if sets.values[sets.starts[tokens]] == NO_BASE:
+        return UNBOUNDED
+    return UNBOUNDED - (sets.starts[tokens + 1] - sets.starts[tokens])
 
 
 @inner
@@ -71,9 +81,7 @@ def _make_recipe(machine: Machine, state: int) -> int:
                 continue
             tokens = table.entry_tokens[entry]
             if tokens != NO_TOKENS:
-                # Sets with a base sort first, so that the first can be copied rather than merged.
-                sparse = table.token_sets.values[table.token_sets.starts[tokens]] == NO_BASE
-                push(memo.token_sets, pair(1 if sparse else 0, tokens))
+                push(memo.token_sets, pair(_rank_of(machine, tokens), tokens))
                 distance = frame_distance(machine, frame) + machine.stacks.distance[beneath]
                 farthest = max(farthest, distance + table.entry_rise[entry])
             if table.entry_exits[entry] != NO_EXITS:
@@ -91,6 +99,12 @@ def _make_recipe(machine: Machine, state: int) -> int:
 
 
 @inner
+def _word_of(change: int) -> np.uint64:
+    """Unsigned, or each use as an index would be tested for wrapping around, which doubles its cost."""
+    return np.uint64(change) >> np.uint64(32)
+
+
+@inner
 def _add_token_set(machine: Machine, tokens: int, mask: Int32s, overwrite: bool) -> None:
     sets, words = machine.table.token_sets, machine.mask_words
     base, first = sets.values[sets.starts[tokens]], sets.starts[tokens] + 1
@@ -100,24 +114,24 @@ def _add_token_set(machine: Machine, tokens: int, mask: Int32s, overwrite: bool)
             for word in range(words):
                 mask[word] = 0
         for change in patch:
-            mask[high_of(change)] |= change
+            mask[_word_of(change)] |= change
         return
     bits = view(machine.table.bases, base * words, words)
     if overwrite:
         for word in range(words):
             mask[word] = bits[word]
         for change in patch:
-            mask[high_of(change)] = change
+            mask[_word_of(change)] = change
         return
     # The patch may clear bits of the base, so the words under it are saved from the merge.
     refill(machine.memo.patched_words, patch.size, 0)
     saved = view(machine.memo.patched_words, 0, patch.size)
     for index in range(patch.size):
-        saved[index] = mask[high_of(patch[index])] | patch[index]
+        saved[index] = mask[_word_of(patch[index])] | patch[index]
     for word in range(words):
         mask[word] |= bits[word]
     for index in range(patch.size):
-        mask[high_of(patch[index])] = saved[index]
+        mask[_word_of(patch[index])] = saved[index]
 
 
 @inner
