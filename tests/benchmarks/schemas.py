@@ -18,6 +18,7 @@ import statistics
 import sys
 import time
 from collections import Counter
+from contextlib import ExitStack
 from pathlib import Path
 
 import engines
@@ -134,20 +135,22 @@ def read_results(path, vocab):
 
 
 def run_missing(cases, records, arguments):
+    """The engines take turns at each schema, so that a change in the machine's load falls on all of them."""
     tokenizer = engines.Tokenizer(arguments.vocab)
-    with arguments.results.open("a") as results:
-        for name in arguments.engines:
-            missing = [case for case in cases if name in arguments.redo or (name, case["id"]) not in records]
-            worker = Worker(name, arguments)
-            try:
-                for case in tqdm(missing, desc=name, disable=None):
-                    record = {"engine": name, "id": case["id"], "vocab": arguments.vocab.name}
-                    record |= worker.run(job_of(case, tokenizer))
-                    records[name, case["id"]] = record
-                    # The line break comes first, to end any line that was cut short.
-                    print("\n" + json.dumps(record, separators=(",", ":")), end="", file=results, flush=True)
-            finally:
-                worker.stop()
+    workers = {name: Worker(name, arguments) for name in arguments.engines}
+    with arguments.results.open("a") as results, ExitStack() as cleanup:
+        for worker in workers.values():
+            cleanup.callback(worker.stop)
+        for case in tqdm(cases, disable=None):
+            missing = [
+                name for name in workers if name in arguments.redo or (name, case["id"]) not in records
+            ]
+            job = missing and job_of(case, tokenizer)
+            for name in missing:
+                record = {"engine": name, "id": case["id"], "vocab": arguments.vocab.name}
+                records[name, case["id"]] = record = record | workers[name].run(job)
+                # The line break comes first, to end any line that was cut short.
+                print("\n" + json.dumps(record, separators=(",", ":")), end="", file=results, flush=True)
 
 
 def report_outcomes(by_engine, count):

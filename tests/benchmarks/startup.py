@@ -39,6 +39,20 @@ LOADING = FIRST_MASK.format("grammarc.load(sys.argv[1])")
 COMPILING = "from pathlib import Path" + FIRST_MASK.format(
     "grammarc.compile(Path(sys.argv[1]), grammarc.Vocabulary.load(sys.argv[2]))"
 )
+EVERY_KERNEL = f"""{COMPILING}
+from grammarc_runtime.search.ranker import rank
+
+logits = numpy.zeros(len(compiled.vocabulary), numpy.float32)
+rank(logits, bitmask[0], 4)
+compiled.matcher().apply(logits)
+compiled.matcher().forced_bytes()
+compiled.matcher().advance(token=0)
+compiled = grammarc.compile('root ::= "one two three"', compiled.vocabulary)
+try:
+    compiled.matcher(max_tokens=0)
+except grammarc.BudgetError as error:
+    compiled.matcher(max_tokens=error.needed).fill_bitmask(bitmask, 0)
+"""
 
 
 def run(script, *arguments, **environment):
@@ -85,8 +99,8 @@ def main():
     print(describe_setting(arguments.vocab, ["grammarc", "numba"]))
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        numba_alone, loading, compiling = (folder / f"{job}.py" for job in ("alone", "loading", "compiling"))
-        for script, text in ((numba_alone, NUMBA_ALONE), (loading, LOADING), (compiling, COMPILING)):
+        numba_alone, loading, compiling, everything = scripts = [folder / f"job{n}.py" for n in range(4)]
+        for script, text in zip(scripts, (NUMBA_ALONE, LOADING, COMPILING, EVERY_KERNEL), strict=True):
             script.write_text(text)
         saved = folder / "grammar.grc"
         grammarc.compile(arguments.grammar, grammarc.Vocabulary.load(arguments.vocab)).save(saved)
@@ -95,6 +109,7 @@ def main():
             jobs = {
                 "load to first mask": (loading, saved),
                 "compile to first mask": (compiling, arguments.grammar, arguments.vocab),
+                "also budgets and searches": (everything, arguments.grammar, arguments.vocab),
             }
             first_runs(jobs, folder)
 
