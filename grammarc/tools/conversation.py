@@ -163,7 +163,12 @@ def _with_instructions(
     messages: list[dict[str, Any]], definitions: list[dict[str, Any]], kind: type[Format]
 ) -> list[dict[str, Any]]:
     """A template that knows nothing of tools would leave the model guessing at them."""
-    listing = "\n".join(map(to_json, definitions))
+    try:
+        listing = "\n".join(map(to_json, definitions))
+    except RecursionError:
+        raise ArgumentError(
+            "the tools are nested too deeply to be written into a prompt; use $defs"
+        ) from None
     example = kind.write_call("TOOL", {"ARGUMENT": "VALUE"})
     instructions = f"You can call these tools:\n{listing}\n\nWrite each call like this:\n{example}"
     if messages[0].get("role") == "system":

@@ -120,6 +120,15 @@ def test_bad_arguments(beam, messages, options, words):
         grammarc.chat(beam, messages, **{"tools": [FORECAST], **options})
 
 
+@pytest.mark.parametrize("depth", [700, 995])
+def test_tools_too_deep_for_a_prompt(beam, depth):
+    schema = {}
+    for _ in range(depth):
+        schema = {"items": schema}
+    with pytest.raises(grammarc.ArgumentError, match="nested too deeply"):
+        grammarc.chat(beam, QUESTION, tools=[{"name": "f", "parameters": schema}])
+
+
 @pytest.fixture(scope="module")
 def smol():
     with grammarc.Model.load("HuggingFaceTB/SmolLM2-135M-Instruct", n_threads=1) as model:

@@ -52,7 +52,9 @@ class ChatRenderer:
         try:
             given = self._escape(given)
         except RecursionError:
-            raise ArgumentError("the messages are nested too deeply, or contain themselves") from None
+            raise ArgumentError(
+                "the messages or tools are nested too deeply, or contain themselves"
+            ) from None
         text = self._render(self.template_source(with_tools=bool(tools)), given)
         return self._tokenizer.with_start(self._tokenize(text))
 
