@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import gc
 import hashlib
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Unpack
 
 from grammarc.analysis import require_sentences
 from grammarc.automaton import Alphabet, build_automaton
 from grammarc.automaton.alphabet import symbol_ranges
+from grammarc.collector import collector_paused
 from grammarc.grammar import Grammar
 from grammarc.mask_table import build_mask_table
 from grammarc.syntax import GrammarInput, ReadOptions, parse
@@ -42,7 +40,7 @@ def compile(
             f"the vocabulary must be a Vocabulary, not {type(vocabulary).__name__}; see Vocabulary.load"
         )
     limits = checked_limits(limits)
-    with _collector_paused():
+    with collector_paused():
         if not isinstance(source, Grammar):
             grammar = parse(source, syntax=syntax, limits=limits, **options)
         elif syntax in (None, source.syntax) and all(value is None for value in options.values()):
@@ -62,18 +60,6 @@ def compile(
             warnings.warn(GrammarWarning(problem, Location(grammar.source.name)), stacklevel=2)
         table = build_mask_table(layout, vocabulary, limits, progress)
     return CompiledGrammar(Contents(_origin(grammar), vocabulary, layout.automaton, table), limits)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Compiling makes many small containers and no cycles, and scanning them can double its time."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()
 
 
 def _origin(grammar: Grammar) -> Origin:

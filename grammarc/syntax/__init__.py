@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
+from grammarc.collector import collector_paused
 from grammarc.grammar import Grammar
 from grammarc.nesting import with_deep_stack
 from grammarc.source import Source
@@ -72,7 +73,10 @@ def read_quietly(
     reader = importlib.import_module(f"{__name__}.{syntax.replace('-', '_')}")
     limits = checked_limits(limits)
     text = source_of(source, limits)
-    grammar: Grammar = with_deep_stack(lambda: reader.read(text, limits=limits, **given), limits, text.name)
+    with collector_paused():
+        grammar: Grammar = with_deep_stack(
+            lambda: reader.read(text, limits=limits, **given), limits, text.name
+        )
     return grammar
 
 

@@ -247,13 +247,18 @@ def explore(
 def follow(rows: Sequence[Edges], state: int, text: str) -> int | None:
     """The state that `text` leads to, if it leads anywhere."""
     for point in map(ord, text):
-        for ranges, target in rows[state]:
-            if any(low <= point <= high for low, high in ranges):
-                state = target
-                break
-        else:
+        if (target := _target(rows[state], point)) is None:
             return None
+        state = target
     return state
+
+
+def _target(edges: Edges, point: int) -> int | None:
+    for ranges, target in edges:
+        for low, high in ranges:
+            if low <= point <= high:
+                return target
+    return None
 
 
 def overlay(first: Iterable[tuple[Ranges, Key]], second: Edges) -> Iterator[tuple[Ranges, tuple[Key, int]]]:

@@ -11,6 +11,8 @@ VOCABULARY = byte_vocabulary("xx", "xxxx", "..", "aa")
 END = VOCABULARY.end_tokens[0]
 SIZES = {
     hostile.literal_choices: 2_000,
+    hostile.lark_choices: 1_200,
+    hostile.schema_enum: 2_000,
     hostile.chain_of_rules: 1_500,
     hostile.chain_of_first_calls: 1_500,
     hostile.schema_properties: 200,

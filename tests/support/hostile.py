@@ -12,6 +12,14 @@ def literal_choices(size):
     return "gbnf", "root ::= " + " | ".join(f'"{_word(n)}"' for n in range(size)), _word(size - 1)
 
 
+def lark_choices(size):
+    return "lark", "start: " + " | ".join(f'"{_word(n)}"' for n in range(size)), _word(size - 1)
+
+
+def schema_enum(size):
+    return "json-schema", json.dumps({"enum": [_word(n) for n in range(size)]}), json.dumps(_word(size - 1))
+
+
 def chain_of_rules(size):
     rules = "".join(f'r{n} ::= "{n % 10}" r{n + 1} "." | "x"\n' for n in range(size))
     text = "".join(str(n % 10) for n in range(size)) + "!" + "." * size
@@ -91,6 +99,8 @@ def ambiguous_counts(size):
 # The largest size at which each is benchmarked.
 SIZES = {
     literal_choices: 100_000,
+    lark_choices: 100_000,
+    schema_enum: 100_000,
     chain_of_rules: 10_000,
     chain_of_first_calls: 10_000,
     schema_properties: 2_000,

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import TypeAlias
 
 from grammarc.expressions import Ranges
@@ -79,7 +79,7 @@ class Boundaries:
         if seen is None or guarded is None:
             return ()
         after = self._leave(seen, guard, guarded, Dfa.anything())
-        chain = tuple(((((ord(character),) * 2,), at + 1),) for at, character in enumerate(text))
+        chain = (_only_edge(character, at) for at, character in enumerate(text, 1))
         return () if after is None else ((after, Dfa((*chain, ()), frozenset({len(text)}))),)
 
     def _find_endings(self, lexeme: Lexeme, context: int | None) -> Endings:
@@ -97,6 +97,11 @@ class Boundaries:
         if number == len(self._pairs):
             self._pairs.append((context, both))
         return number
+
+
+@lru_cache(maxsize=4096)
+def _only_edge(character: str, target: int) -> Edges:
+    return ((((ord(character), ord(character)),), target),)
 
 
 def _languages(rows: list[Edges], ends: dict[int, set[int]]) -> Scan:

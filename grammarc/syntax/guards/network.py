@@ -34,7 +34,9 @@ class Network:
         self.symbols = symbols
         self.routines: dict[str, Routine] = {}
         self.edges: list[list[tuple[str | None, int]]] = []
-        self._bits: dict[Lexeme, int] = {}
+        # Ignored ones come first, so that the many states at which only they can come have short bitsets.
+        ignored = [part for each in symbols.values() if isinstance(each, Ignored) for part in each.lexemes]
+        self._numbers = {lexeme: number for number, lexeme in enumerate(dict.fromkeys(ignored))}
         self._rules = dict(rules)
         self._pending = [root]
         while self._pending:
@@ -44,7 +46,7 @@ class Network:
                 self._connect(routine.rule.body, routine.entry, routine.exit)
         self.nullable = self._find_nullable()
         self.upcoming = self._find_upcoming(root)
-        self.lexemes = list(self._bits)
+        self.lexemes = list(self._numbers)
 
     def _state(self) -> int:
         self.edges.append([])
@@ -115,7 +117,7 @@ class Network:
                 elif name is not None:
                     symbol = self.symbols[name]
                     for lexeme in symbol.lexemes if isinstance(symbol, Ignored) else (symbol,):
-                        bits[source] |= self._bits.setdefault(lexeme, 2 << len(self._bits))
+                        bits[source] |= 2 << self._numbers.setdefault(lexeme, len(self._numbers))
         # What follows a rule at one call must not flow out through its entry to the other calls.
         _spread(bits, skips + entries)
         bits[self.routines[root].exit] |= END_OF_TEXT
@@ -140,9 +142,12 @@ def _spread(bits: list[int], flows: list[tuple[int, int]]) -> None:
     for giver, receiver in flows:
         receivers[giver].append(receiver)
     pending = dict.fromkeys(receivers)
+    # With thousands of lexemes a bitset is long, and most states have the same one as some other.
+    distinct: dict[int, int] = {}
     while pending:
         giver, _ = pending.popitem()
         for receiver in receivers[giver]:
             if bits[giver] & ~bits[receiver]:
-                bits[receiver] |= bits[giver]
+                both = bits[receiver] | bits[giver]
+                bits[receiver] = distinct.setdefault(both, both)
                 pending[receiver] = None

@@ -7,14 +7,14 @@ import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import product
 from typing import Any
 
 import lark
 from grammarc.syntax.lark.files import GrammarFiles
 from grammarc.syntax.regex.parser import PatternError, check_groups, parse_pattern
-from grammarc.syntax.regex.tree import Node
+from grammarc.syntax.regex.tree import Node, Set, concat
 from grammarc_runtime.errors import GrammarError, Location
 from lark import load_grammar as loader
 
@@ -48,6 +48,11 @@ class Terminal:
     def is_string(self) -> bool:
         return isinstance(self._pattern, lark.lexer.PatternStr)
 
+    @property
+    def _plain_text(self) -> str:
+        """Its text, if it is one case-sensitive string. Grammars list those by the thousand."""
+        return str(self._pattern.value) if self.is_string and not self._pattern.flags else ""
+
     @cached_property
     def _pattern(self) -> Any:
         if self.tree is None:
@@ -60,6 +65,8 @@ class Terminal:
 
     @cached_property
     def node(self) -> Node:
+        if self._plain_text:
+            return concat(*map(_character, self._plain_text))
         check_groups(self.regex, 0, self.files.limits, lambda _: self.location)
         try:
             node = parse_pattern(self.regex)
@@ -75,6 +82,8 @@ class Terminal:
     @cached_property
     def spellings(self) -> tuple[str, ...]:
         """Its texts, if it is a few sequences and choices of case-sensitive string literals."""
+        if self._plain_text:
+            return (self._plain_text,)
         found: dict[int, list[str]] = {}
         for part in _bottom_up(self.tree):
             inner = [found[id(child)] for child in part.children if isinstance(child, lark.Tree)]
@@ -94,6 +103,8 @@ class Terminal:
                 yield RegexLiteral(part.children[0], self._join(part, part.children), self.files)
 
     def _join(self, part: Any, children: list[Any]) -> Any:
+        if part.data == "value":
+            return children[0]
         is_literal = part.data in ("literal", "range")
         place = self.files.locate(children[0]) if is_literal else self.location
         if part.data == "template_usage":
@@ -143,6 +154,11 @@ class RegexLiteral:
     def locate_written(self, offset: int) -> Location:
         """The place of an offset in the literal, slashes and escapes included."""
         return self.files.locate(self.token, offset)
+
+
+@lru_cache(maxsize=4096)
+def _character(character: str) -> Set:
+    return Set(((ord(character), ord(character)),))
 
 
 def _bottom_up(tree: Any) -> Iterator[Any]:
