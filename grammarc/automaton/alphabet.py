@@ -116,7 +116,7 @@ class Alphabet:
         self.symbols_of: dict[Token | int, int] = dict(zip([*terminals, *spelled], symbols, strict=True))
 
     def _find_bytes(self, listed: Ranges) -> None:
-        text, offsets = np.frombuffer(self.vocabulary._text, np.uint8), self.vocabulary._offsets
+        text, offsets = self.vocabulary._text_array, self.vocabulary._offsets
         present, single = np.zeros(256, bool), np.zeros(256, bool)
         for low, high in complement_ranges(listed, len(self.vocabulary) - 1):
             starts = offsets[low : high + 2]

@@ -57,7 +57,7 @@ _ARRAYS: dict[str, np.dtype[Any]] = {
 def encode(contents: Contents) -> bytes:
     vocabulary = contents.vocabulary
     arrays = {
-        "token_text": np.frombuffer(vocabulary._text, np.uint8),
+        "token_text": vocabulary._text_array,
         "token_offsets": vocabulary._offsets,
         **{name: getattr(contents.automaton, name) for name in _AUTOMATON_ARRAYS},
         **{name: getattr(contents.table, name) for name in _TABLE_ARRAYS},
@@ -141,7 +141,7 @@ def _decode_body(data: bytes, description_length: int) -> Contents:
     kinds = {"name": str | None, "syntax": str, "sha256": str}
     origin = Origin(**{field.name: _field(source, field.name, kinds[field.name]) for field in fields(Origin)})
     vocabulary = Vocabulary._from_flat_unchecked(
-        arrays["token_text"].tobytes(),
+        arrays["token_text"],
         arrays["token_offsets"],
         tuple(_field(description, "end_tokens", list)),
         _field(description, "special_tokens", dict),

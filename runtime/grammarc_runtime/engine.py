@@ -45,7 +45,7 @@ class Engine:
         weakref.finalize(self, release, machine).atexit = False
         self.address = ctypes.addressof(machine)
         self._lend_all(machine.automaton, automaton)
-        self._lend(machine.token_text, np.frombuffer(vocabulary._text, np.uint8))
+        self._lend(machine.token_text, vocabulary._text_array)
         self._lend(machine.token_offsets, vocabulary._offsets)
         self._lend(machine.end_tokens, np.array(vocabulary.end_tokens, np.int32))
         machine.longest_token = vocabulary._longest_token

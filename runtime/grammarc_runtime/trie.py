@@ -24,7 +24,7 @@ def trie_of(vocabulary: Vocabulary, automaton: Automaton) -> Trie:
 
 def _build(vocabulary: Vocabulary, ranked: list[int]) -> Trie:
     ranked_tokens = np.array(ranked, np.int32)
-    text = np.frombuffer(vocabulary._text, np.uint8)
+    text = vocabulary._text_array
     byte, columns = np.zeros(text.size, np.uint8), np.zeros((5, text.size + 1), np.int32)
     count = build_trie(text, vocabulary._offsets.copy(), ranked_tokens, byte, columns)
     depth, end, _, longest = columns[:4, :count].copy()

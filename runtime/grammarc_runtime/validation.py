@@ -43,15 +43,17 @@ def _within(what: str, values: NDArray[Any], low: int, end: int, size: int | Non
     _require(values.size == 0 or (low <= values.min() and values.max() < end), what)
 
 
-def _starts(what: str, starts: NDArray[Any], total: int, lists: int | None = None, shortest: int = 0) -> None:
+def _starts(
+    what: str, starts: NDArray[Any], total: int, lists: int | None = None, none_empty: bool = False
+) -> None:
     _require(starts.size > 1 and (lists is None or starts.size == lists + 1), f"length of {what}")
-    _within(what, starts, 0, total + 1)
-    _require(starts[0] == 0 and starts[-1] == total and np.diff(starts).min() >= shortest, what)
+    rising = starts[:-1] < starts[1:] if none_empty else starts[:-1] <= starts[1:]
+    _require(starts[0] == 0 and starts[-1] == total and rising.all(), what)
 
 
 def validate_vocabulary(vocabulary: Vocabulary) -> None:
     offsets = vocabulary._offsets
-    _starts("token offsets", offsets, len(vocabulary._text))
+    _starts("token offsets", offsets, vocabulary._text_array.size)
     control = [*vocabulary.end_tokens, *vocabulary.special_tokens.values()]
     _require(vocabulary.end_tokens and all(vocabulary.special_tokens), "control tokens")
     _require(all(type(token) is int and 0 <= token < offsets.size - 1 for token in control), "control tokens")
@@ -105,7 +107,7 @@ def _validate_symbols(automaton: Automaton, vocabulary_size: int) -> None:
     last_set = automaton.symbol_sets.size - (symbols + 63) // 64
     for name in ("first", "follow"):
         _within(name, getattr(automaton, name), 0, last_set + 1, automaton.final.size)
-    _starts("class_run_starts", automaton.class_run_starts, vocabulary_size, runs, shortest=1)
+    _starts("class_run_starts", automaton.class_run_starts, vocabulary_size, runs, none_empty=True)
     _within("class_run_symbol", automaton.class_run_symbol, NO_CLASS, symbols)
     _within("class_run_listed", automaton.class_run_listed, 0, 2, runs)
 
@@ -113,7 +115,7 @@ def _validate_symbols(automaton: Automaton, vocabulary_size: int) -> None:
 def _validate_token_sets(table: MaskTable, vocabulary_size: int) -> None:
     words, values = mask_words(vocabulary_size), table.token_set_values
     _require(table.bases.size % words == 0, "length of bases")
-    _starts("token_set_starts", table.token_set_starts, values.size, shortest=1)
+    _starts("token_set_starts", table.token_set_starts, values.size, none_empty=True)
     heads = table.token_set_starts[:-1]
     _within("token set bases", values[heads], NO_BASE, table.bases.size // words)
     _require(values[0] == NO_BASE and table.token_set_starts[1] == 1, "empty token set")

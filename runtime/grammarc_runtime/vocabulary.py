@@ -18,14 +18,14 @@ from numpy.typing import NDArray
 
 from grammarc_runtime.arguments import token_id
 from grammarc_runtime.errors import VocabularyError
-from grammarc_runtime.tables import Trie
+from grammarc_runtime.tables import Bytes, Trie
 
 
 class Vocabulary:
     """The bytes of every token, the tokens that end a generation, and the spellings of control tokens."""
 
-    # Token t is _text[_offsets[t]:_offsets[t + 1]]. Flat, so that loading a .grc builds no Python list.
-    _text: bytes
+    # Token t is _text_array[_offsets[t]:_offsets[t + 1]]. Flat, so that loading a .grc copies nothing.
+    _text_array: Bytes
     _offsets: NDArray[np.int32]
     _end_tokens: tuple[int, ...]
     _special_tokens: dict[str, int]
@@ -62,6 +62,7 @@ class Vocabulary:
             pieces[token] = b""
         self._special_tokens = dict(sorted(named.items(), key=lambda item: (item[1], item[0])))
         self._text = b"".join(pieces)
+        self._text_array = np.frombuffer(self._text, np.uint8)
         self._offsets = np.cumsum([0, *map(len, pieces)], dtype=np.int32)
 
     @classmethod
@@ -78,10 +79,14 @@ class Vocabulary:
 
     @classmethod
     def _from_flat_unchecked(
-        cls, text: bytes, offsets: NDArray[np.int32], end_tokens: tuple[int, ...], special: dict[str, int]
+        cls,
+        text: bytes | Bytes,
+        offsets: NDArray[np.int32],
+        end_tokens: tuple[int, ...],
+        special: dict[str, int],
     ) -> Vocabulary:
         vocabulary = cls.__new__(cls)
-        vocabulary._text, vocabulary._offsets = text, offsets
+        vocabulary._text_array, vocabulary._offsets = np.frombuffer(text, np.uint8), offsets
         vocabulary._end_tokens, vocabulary._special_tokens = end_tokens, special
         return vocabulary
 
@@ -108,6 +113,10 @@ class Vocabulary:
     def _tries(self) -> dict[bytes, Trie]:
         """Kept by `trie_of`."""
         return {}
+
+    @cached_property
+    def _text(self) -> bytes:
+        return self._text_array.tobytes()
 
     @cached_property
     def _pieces(self) -> list[bytes]:
