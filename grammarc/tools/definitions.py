@@ -10,11 +10,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from grammarc.nesting import with_deep_stack
-from grammarc.saved_text import json_problem
 from grammarc.source import Source
 from grammarc.syntax.dfa import Dfa
 from grammarc.syntax.json_schema import source_from_object
-from grammarc.syntax.json_schema.sources import ObjectSource, Steps, check_depth, locate, pointer_to
+from grammarc.syntax.json_schema.sources import ObjectSource, Steps, load_json, locate, pointer_to
 from grammarc_runtime.errors import ArgumentError, GrammarError, Location
 from grammarc_runtime.limits import Limits
 
@@ -67,13 +66,7 @@ def read_tools(given: ToolsInput, limits: Limits) -> tuple[Source, list[Tool]]:
 
 def _read_tools(given: ToolsInput, limits: Limits) -> tuple[Source, list[Tool]]:
     source = Source.read(Path(given)) if isinstance(given, os.PathLike) else _source_of_list(given)
-    check_depth(source, limits)
-    try:
-        document = json.loads(source.text)
-    except json.JSONDecodeError as error:
-        raise source.error(f"the tools are not valid JSON: {json_problem(error)}", error.pos) from None
-    except ValueError:
-        raise GrammarError("a number in the tools has too many digits", Location(source.name)) from None
+    document = load_json(source, limits, "the tools", "are not valid JSON")
     # A saved request body holds the list under "tools".
     steps: Steps = ("tools",) if isinstance(document, dict) and "tools" in document else ()
     entries = document["tools"] if steps else document

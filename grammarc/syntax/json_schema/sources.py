@@ -74,22 +74,19 @@ def source_from_object(schema: object, *, name: str = "<schema>") -> Source:
         raise GrammarError(f"the schema is not JSON: {error}", Location(name)) from None
 
 
-def check_depth(source: Source, limits: Limits) -> None:
-    """Hold JSON text to `max_nesting`. Do this before it is parsed."""
-    is_made_up = isinstance(source, ObjectSource)
-    check_brackets(
-        source.text, _BRACKETS, limits, (lambda _: Location(source.name)) if is_made_up else source.locate
-    )
-
-
-def load_json(source: Source, limits: Limits) -> Any:
-    check_depth(source, limits)
+def load_json(
+    source: Source, limits: Limits, what: str = "the schema", fault: str = "is not valid JSON"
+) -> Any:
+    """The value of a JSON text, held to `max_nesting`. `what` and `fault` are for messages."""
+    whole = Location(source.name)
+    place = (lambda _: whole) if isinstance(source, ObjectSource) else source.locate
+    check_brackets(source.text, _BRACKETS, limits, place)
     try:
         return json.loads(source.text)
     except json.JSONDecodeError as error:
-        raise source.error(f"the schema is not valid JSON: {json_problem(error)}", error.pos) from None
+        raise source.error(f"{what} {fault}: {json_problem(error)}", error.pos) from None
     except ValueError:
-        raise GrammarError("a number in the schema has too many digits", Location(source.name)) from None
+        raise GrammarError(f"a number in {what} has too many digits", whole) from None
 
 
 def pointer_to(steps: Steps) -> str:

@@ -35,7 +35,7 @@ from grammarc.syntax.regex.tree import (
     is_plain,
     most_copies,
 )
-from grammarc_runtime.errors import GrammarError, GrammarWarning, LimitError
+from grammarc_runtime.errors import GrammarWarning, LimitError
 from grammarc_runtime.limits import Limits
 
 _ROOT = "regex"
@@ -49,7 +49,7 @@ def read_regex(source: Source, limits: Limits) -> Grammar:
     try:
         node = _without_idle_anchors(parse_pattern(pattern), at_start=True, at_end=True)
     except PatternError as error:
-        raise GrammarError(error.message, source.locate(error.offset)) from None
+        raise source.error(error.message, error.offset) from None
     rules = _rules(node, limits, describe_pattern(pattern))
     rules[_ROOT] = Rule(rules[_ROOT].body, _ROOT, source.locate(0))
     return Grammar(rules, _ROOT, "regex", source, _opening_blank(source))
