@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, cast
@@ -13,7 +12,7 @@ import click
 
 from grammarc.cli.messages import show_warning
 from grammarc.grammar import Grammar
-from grammarc.saved_text import json_problem
+from grammarc.nesting import with_deep_stack
 from grammarc.source import Source
 from grammarc.syntax import OPTIONS_BY_SYNTAX, ReadOptions, read_quietly
 from grammarc_runtime.limits import Limits
@@ -69,14 +68,11 @@ def _document_paths(
     return paths
 
 
-def _read_document(path: Path) -> Any:
+def _read_document(path: Path, limits: Limits) -> Any:
+    from grammarc.syntax.json_schema.sources import load_json
+
     source = Source.read(path)
-    try:
-        return json.loads(source.text)
-    except json.JSONDecodeError as error:
-        raise source.error(f"this is not JSON: {json_problem(error)}", error.pos) from None
-    except (RecursionError, ValueError):
-        raise source.error("this JSON is nested too deeply, or holds too long a number", 0) from None
+    return with_deep_stack(lambda: load_json(source, limits, "this", "is not JSON"), limits, source.name)
 
 
 _OPTIONS = (
@@ -134,7 +130,7 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
     def with_reading(
         *, syntax: str | None, limits: Limits, documents: dict[str, Path], **others: Any
     ) -> None:
-        others["documents"] = {uri: _read_document(path) for uri, path in documents.items()} or None
+        others["documents"] = {uri: _read_document(path, limits) for uri, path in documents.items()} or None
         values = {name: others.pop(name) for name in ReadOptions.__annotations__}
         given = {name: value for name, value in values.items() if value is not None and value is not False}
         command(reading=Reading(syntax, limits, cast(ReadOptions, given), (*documents.values(),)), **others)

@@ -135,6 +135,15 @@ def test_documents_reach_the_schema_reader():
     assert [run(*arguments, stdin=text).exit_code for text in (b"true", b"1")] == [0, 1]
 
 
+def test_a_document_is_held_to_max_nesting():
+    Path("a.json").write_text('{"$ref": "urn:b"}')
+    Path("b.json").write_text('{"not":' * 1_200 + '{"type": "null"}' + "}" * 1_200)
+    arguments = ("match", "a.json", "--document", "urn:b=b.json")
+    assert_refused(run(*arguments, stdin=b"null"), "--limit max_nesting=N")
+    raised = (*arguments, "--limit", "max_nesting=1300")
+    assert [run(*raised, stdin=text).exit_code for text in (b"null", b"1")] == [0, 1]
+
+
 def test_warnings_have_a_place():
     Path("g.gbnf").write_text('root ::= "a"\nroot ::= ""')
     assert run("match", "g.gbnf").stderr.startswith("g.gbnf:2:1: warning: the rule root is defined twice")
