@@ -14,21 +14,21 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from grammarc.inference import AnyGrammar, compiled_for
-from grammarc_runtime.arguments import whole_number
-from grammarc_runtime.errors import ArgumentError, LimitError
-from grammarc_runtime.llama.library import import_extra
+from grammarc_runtime.base.arguments import whole_number
+from grammarc_runtime.base.errors import ArgumentError, LimitError
+from grammarc_runtime.base.extras import import_extra
 from grammarc_runtime.llama.model import Model, Prompt
 from grammarc_runtime.search.backend import Backend, Logits, Request, Tokens
-from grammarc_runtime.search.entry import plant_tree
 from grammarc_runtime.search.options import Settings, checked_settings
 from grammarc_runtime.search.ranker import rank
+from grammarc_runtime.search.running import plant_tree
 
 if TYPE_CHECKING:
     from llama_cpp import Llama
     from llama_cpp.llama_grammar import LlamaGrammar
 
-    from grammarc_runtime.compiled import CompiledGrammar
-    from grammarc_runtime.matcher import Matcher
+    from grammarc_runtime.masks.compiled import CompiledGrammar
+    from grammarc_runtime.masks.matcher import Matcher
 
 __all__ = ["BeamSearchCompletion", "BeamSearchConfig"]
 
@@ -114,8 +114,8 @@ class BeamSearchCompletion:
     def _complete(self, prompt: Prompt, max_tokens: int) -> str:
         settings = checked_settings({"max_tokens": whole_number("max_tokens", max_tokens)})
         config = replace(_checked_config(self.config))
-        backend = self._model._backend
-        search = _LookAhead(backend, self._grammar, self._model._prompt_tokens(prompt), config, settings)
+        backend = self._model.backend
+        search = _LookAhead(backend, self._grammar, self._model.prompt_tokens(prompt), config, settings)
         with backend.lock:
             text = search.run().decode(errors="replace")
         _log.info("completed %r", text)
@@ -206,8 +206,8 @@ class _LookAhead:
         vocabulary, matcher = self._tree.vocabulary, node.matcher.fork()
         if not matcher.advance(token):
             raise AssertionError(f"the matcher refused token {token}, which its mask allows")
-        silent = matcher.is_finished and not node.matcher._names(token)
-        piece = b"" if silent else vocabulary._pieces[token] or vocabulary._spellings.get(token, b"")
+        silent = matcher.is_finished and not node.matcher.names_end_token(token)
+        piece = b"" if silent else vocabulary.pieces[token] or vocabulary.spellings.get(token, b"")
         return _Node((*node.path, token), node.score + gain, node.text + piece, matcher)
 
     def _is_leaf(self, node: _Node) -> bool:

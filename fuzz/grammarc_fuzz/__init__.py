@@ -1,21 +1,8 @@
-"""Hypothesis strategies and property checks for grammars, and the plain reference for masks."""
+"""Hypothesis strategies and property checks for grammars, and the plain reference for masks.
 
-from typing import TYPE_CHECKING
+The public names are listed in `__init__.pyi`, and each is imported when first used.
+"""
 
-from grammarc_runtime.exports import lazy_getattr
+import lazy_loader
 
-if TYPE_CHECKING:
-    from grammarc_fuzz.generated import grammars, vocabularies
-    from grammarc_fuzz.reference import Reference
-    from grammarc_fuzz.strategies import near_misses, sentences, token_paths
-else:
-    __getattr__ = lazy_getattr(
-        __name__,
-        {
-            "grammarc_fuzz.generated": ["grammars", "vocabularies"],
-            "grammarc_fuzz.reference": ["Reference"],
-            "grammarc_fuzz.strategies": ["near_misses", "sentences", "token_paths"],
-        },
-    )
-
-__all__ = ["Reference", "grammars", "near_misses", "sentences", "token_paths", "vocabularies"]
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -11,15 +11,15 @@ import hypothesis
 import numpy as np
 from hypothesis import strategies as st
 
+from grammarc.checks.sampling.coverage import Coverage
+from grammarc.checks.sampling.plan import Plan
+from grammarc.checks.sampling.trimming import trimmed
 from grammarc.grammar import Grammar
-from grammarc.sampling.coverage import Coverage
-from grammarc.sampling.plan import Plan
-from grammarc.sampling.trimming import trimmed
 from grammarc_fuzz.reference import Reference
 from grammarc_fuzz.strategies import paths_of, sentences_of
-from grammarc_runtime.compiled import CompiledGrammar
-from grammarc_runtime.errors import VocabularyError
-from grammarc_runtime.matcher import Matcher
+from grammarc_runtime.base.errors import VocabularyError
+from grammarc_runtime.masks.compiled import CompiledGrammar
+from grammarc_runtime.masks.matcher import Matcher
 
 Example = TypeVar("Example", str, tuple[int, ...])
 

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from hypothesis import strategies as st
 
-from grammarc_runtime.vocabulary import Vocabulary
+from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 # One to four bytes long; é and è, and 日 and 旦, differ only in their last byte.
 ALPHABET = "abcéè日旦😀"

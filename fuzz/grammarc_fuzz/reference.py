@@ -12,11 +12,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
-from grammarc import expressions as ex
-from grammarc.grammar import Grammar
-from grammarc_runtime.arguments import token_id
-from grammarc_runtime.errors import VocabularyError
-from grammarc_runtime.vocabulary import Vocabulary
+from grammarc.grammar import Grammar, expressions as ex
+from grammarc_runtime.base.arguments import token_id
+from grammarc_runtime.base.errors import VocabularyError
+from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 _WHOLE = 256
 _LAST_STATE = -1
@@ -150,7 +149,7 @@ class _Translation:
                 return self._classes[ranges]
             case ex.Token():
                 return frozenset(_WHOLE + token for token in self._tokens(expression))
-            case ex.Reference(name):
+            case ex.RuleReference(name):
                 if name not in self._rules:
                     self._rules[name] = _Machine([], {1})
                     self._untranslated.append(name)

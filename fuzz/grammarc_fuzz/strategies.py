@@ -11,29 +11,28 @@ from dataclasses import replace
 from itertools import islice
 
 import numpy as np
-from hypothesis import reject
-from hypothesis import strategies as st
+from hypothesis import reject, strategies as st
 
-from grammarc.analysis import reachable_parts
-from grammarc.expressions import (
+from grammarc.checks.sampling.plan import Plan, Way
+from grammarc.checks.sampling.writer import Chooser, Writer
+from grammarc.grammar import Grammar, Rule
+from grammarc.grammar.analysis import reachable_parts
+from grammarc.grammar.expressions import (
     LAST_CODE_POINT,
     Characters,
     Choice,
     Graph,
-    Reference,
     Repeat,
+    RuleReference,
     Text,
     Token,
     choice,
 )
-from grammarc.grammar import Grammar, Rule
-from grammarc.sampling.plan import Plan, Way
-from grammarc.sampling.writer import Chooser, Writer
-from grammarc_runtime.arguments import whole_number
-from grammarc_runtime.compiled import CompiledGrammar
-from grammarc_runtime.errors import ArgumentError, BudgetError
-from grammarc_runtime.limits import Limits
-from grammarc_runtime.vocabulary import Vocabulary
+from grammarc_runtime.base.arguments import whole_number
+from grammarc_runtime.base.errors import ArgumentError, BudgetError
+from grammarc_runtime.base.limits import Limits
+from grammarc_runtime.masks.compiled import CompiledGrammar
+from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 # Hypothesis gives up on an example after about 8,000 bytes of choices, or 100 nested strategies.
 _DECISIONS = 300
@@ -159,7 +158,7 @@ def _rooted(grammar: Grammar, rule: str | None) -> Grammar:
         )
         raise ArgumentError(f"{grammar.source.name} has no rule {rule!r}; {advice}")
     root = "any " + max(grammar.rules, key=len)
-    body = choice(*map(Reference, names))
+    body = choice(*map(RuleReference, names))
     return replace(grammar, rules={**grammar.rules, root: Rule(body)}, root=root)
 
 
@@ -180,7 +179,7 @@ def paths_of(compiled: CompiledGrammar, size: int, cut_at: int | None = None) ->
     fewest = _fewest_tokens(compiled)
     # Keeping to a budget is slow far from the end, and of no use to a path that is cut before it.
     can_finish = cut_at is None or fewest < cut_at
-    pieces, ends = compiled.vocabulary._pieces, compiled.vocabulary.end_tokens
+    pieces, ends = compiled.vocabulary.pieces, compiled.vocabulary.end_tokens
     lengths = np.array([len(piece) for piece in pieces])
     is_fragment = np.array([piece.decode(errors="ignore").encode() != piece for piece in pieces])
     is_end = np.isin(np.arange(len(pieces)), ends)

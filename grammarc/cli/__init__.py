@@ -16,8 +16,8 @@ from typing import Any, NoReturn
 import click
 
 from grammarc.cli.messages import show_warning, tell
-from grammarc_runtime.errors import GrammarcError, GrammarWarning
-from grammarc_runtime.version import __version__
+from grammarc_runtime.base.errors import GrammarcError, GrammarWarning
+from grammarc_runtime.base.version import __version__
 
 _SUMMARIES = {
     "compile": "Compile a grammar for a vocabulary and save it.",

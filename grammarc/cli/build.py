@@ -11,7 +11,7 @@ from grammarc.cli.messages import show_warning, tell
 from grammarc.cli.texts import counted
 from grammarc.project.building import Build, alone_in
 from grammarc.project.settings import Project, find_project
-from grammarc_runtime.errors import GrammarcError
+from grammarc_runtime.base.errors import GrammarcError
 
 
 @click.command("build")

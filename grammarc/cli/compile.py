@@ -8,11 +8,11 @@ from pathlib import Path
 import click
 
 import grammarc
-from grammarc.analysis import require_sentences
 from grammarc.cli.messages import tell
 from grammarc.cli.options import FILE, Reading, reading_options
 from grammarc.cli.tools import Tooling, Triggers, tool_options
-from grammarc_runtime.errors import ArgumentError
+from grammarc.grammar.analysis import require_sentences
+from grammarc_runtime.base.errors import ArgumentError
 
 
 @click.command("compile")

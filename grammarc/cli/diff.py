@@ -11,13 +11,13 @@ from typing import cast
 
 import click
 
+from grammarc.checks.difference import RECURSIVE_STEPS, REGULAR_STEPS, Difference, compare
+from grammarc.checks.difference.history import checked_out
 from grammarc.cli.options import FILE, Reading, reading_options
 from grammarc.cli.texts import counted, quoted
-from grammarc.difference import RECURSIVE_STEPS, REGULAR_STEPS, Difference, compare
-from grammarc.difference.history import checked_out
 from grammarc.grammar import Grammar
 from grammarc.syntax import OPTIONS_BY_SYNTAX, ReadOptions, syntax_of
-from grammarc_runtime.errors import GrammarError
+from grammarc_runtime.base.errors import GrammarError
 
 
 @click.command("diff")

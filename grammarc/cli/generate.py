@@ -23,18 +23,18 @@ from grammarc.cli.tools import Tooling, Triggers, tool_options
 from grammarc.grammar import Grammar
 from grammarc.inference import GrammarOptions, compiled_for
 from grammarc.syntax import source_of, syntax_of
-from grammarc_runtime.errors import ArgumentError
-from grammarc_runtime.files import replacing
+from grammarc_runtime.base.errors import ArgumentError
+from grammarc_runtime.base.files import replacing
 from grammarc_runtime.llama.model import Model, Prompt
 from grammarc_runtime.search.backend import Tokens
-from grammarc_runtime.search.entry import Stream, check_streamable, plant_tree, run_search
 from grammarc_runtime.search.options import Settings, checked_settings
 from grammarc_runtime.search.results import Result
+from grammarc_runtime.search.running import Stream, check_streamable, plant_tree, run_search
 from grammarc_runtime.search.trace import Trace
 
 if TYPE_CHECKING:
     from grammarc.cli.generate_tools import ToolReplies
-    from grammarc_runtime.compiled import CompiledGrammar
+    from grammarc_runtime.masks.compiled import CompiledGrammar
 
 _STANDARD_ERROR = Path("-")
 
@@ -139,17 +139,17 @@ def command(
         if lines is None:
             tokens = tokens_of(prompt or "")
             if stream:
-                _print_stream(Stream(model._backend, job.grammar, tokens, settings), job)
+                _print_stream(Stream(model.backend, job.grammar, tokens, settings), job)
             else:
                 _print_results(_search(model, job, tokens, settings, explain), job, as_json)
             return
 
         settings = replace(settings, reuse_prefix=True)
         # A budget or a vocabulary that no prompt could work with stops the run, rather than each line.
-        plant_tree(model._backend, job.grammar, (0,), settings)
+        plant_tree(model.backend, job.grammar, (0,), settings)
 
         def answer(given: str | list[Any]) -> dict[str, Any]:
-            results = run_search(model._backend, job.grammar, tokens_of(given), settings)
+            results = run_search(model.backend, job.grammar, tokens_of(given), settings)
             return {"results": [job.fields_of(result) for result in results]}
 
         setup = (_fingerprint(job.grammar), model.path.name, model.path.stat().st_size, settings, raw, system)
@@ -162,7 +162,7 @@ def command(
 
 def _grammar_job(path: Path | None, triggers: Triggers | None, reading: Reading) -> Callable[[Model], Job]:
     """Check now what needs no model, and return how to do the rest."""
-    from grammarc_runtime.compiled import load
+    from grammarc_runtime.masks.compiled import load
 
     if path is None:
         raise click.UsageError("give GRAMMAR, FILE.grc or --tools FILE.json")
@@ -179,14 +179,14 @@ def _grammar_job(path: Path | None, triggers: Triggers | None, reading: Reading)
         syntax_of(path, reading.syntax)
 
     def make_job(model: Model) -> Job:
-        return Job(compiled_for(source, model.vocabulary, progress=True, **options), model._prompt_tokens)
+        return Job(compiled_for(source, model.vocabulary, progress=True, **options), model.prompt_tokens)
 
     return make_job
 
 
 def _tools_job(path: Path | None, tooling: Tooling, reading: Reading) -> Callable[[Model], Job]:
     from grammarc.cli.generate_tools import ToolReplies
-    from grammarc_runtime.compiled import load
+    from grammarc_runtime.masks.compiled import load
 
     if path and path.suffix.lower() != ".grc":
         raise click.UsageError("--tools makes the grammar, so leave GRAMMAR out; see --response-schema")
@@ -241,15 +241,15 @@ def _messages(given: str | list[Any], system: str | None) -> list[Any]:
 
 def _fingerprint(grammar: CompiledGrammar) -> str:
     """The automaton stands for the grammar's text, its imports and its options together."""
-    parts = vars(grammar._contents.automaton).values()
+    parts = vars(grammar.contents.automaton).values()
     return hashlib.sha256(b"".join(np.asarray(part).tobytes() for part in parts)).hexdigest()
 
 
 def _search(model: Model, job: Job, prompt: Tokens, settings: Settings, explain: Path | None) -> list[Result]:
     if explain is None:
-        return run_search(model._backend, job.grammar, prompt, settings)
+        return run_search(model.backend, job.grammar, prompt, settings)
     trace = Trace()
-    results = run_search(model._backend, job.grammar, prompt, settings, trace)
+    results = run_search(model.backend, job.grammar, prompt, settings, trace)
     if explain == _STANDARD_ERROR:
         tell(explain_as_text(trace.visits, model.vocabulary))
     else:

@@ -10,7 +10,7 @@ from itertools import groupby
 from grammarc_runtime.search.backend import Tokens
 from grammarc_runtime.search.results import Result
 from grammarc_runtime.search.trace import Visit
-from grammarc_runtime.vocabulary import Vocabulary
+from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 _SHOWN_CHARACTERS = 40
 # A smaller share is not worth the reader's attention.

@@ -19,10 +19,16 @@ from typing import IO, Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
-from grammarc.saved_text import BYTE_ORDER_MARK, encoding_of, json_problem, looks_like_unmarked_utf16, with_lf
-from grammarc_runtime.errors import ArgumentError, GrammarcError, Location
-from grammarc_runtime.files import cache_folder
-from grammarc_runtime.progress import progress_bar
+from grammarc.grammar.saved_text import (
+    BYTE_ORDER_MARK,
+    encoding_of,
+    json_problem,
+    looks_like_unmarked_utf16,
+    with_lf,
+)
+from grammarc_runtime.base.errors import ArgumentError, GrammarcError, Location
+from grammarc_runtime.base.files import cache_folder
+from grammarc_runtime.base.progress import progress_bar
 
 _RECORD_START = b'{"line": '
 _SHAPES = 'a JSON string, {"prompt": "..."} or {"messages": [...]}'

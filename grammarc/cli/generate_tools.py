@@ -8,17 +8,17 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from grammarc.compile_cache import compile_cached
-from grammarc.tools.conversation import prepare_turn
+from grammarc.compiling.cache import compile_cached
+from grammarc.inference.conversation import prepare_turn
 from grammarc.tools.messages import Message
 from grammarc.tools.tool_calls import ToolOptions
 from grammarc.tools.typed_arguments import to_json
-from grammarc_runtime.errors import ArgumentError
+from grammarc_runtime.base.errors import ArgumentError
 from grammarc_runtime.llama.model import Model, Prompt
 from grammarc_runtime.search.backend import Tokens
 
 if TYPE_CHECKING:
-    from grammarc_runtime.compiled import CompiledGrammar
+    from grammarc_runtime.masks.compiled import CompiledGrammar
 
 
 class ToolReplies:
@@ -37,12 +37,12 @@ class ToolReplies:
             )
         limits = options.get("limits")
         self.grammar = saved or compile_cached(grammar, model.vocabulary, limits=limits, progress=True)
-        self.definitions = json.dumps([tool.function for tool in self._turn.tools._tools])
+        self.definitions = json.dumps([tool.function for tool in self._turn.tools.definitions])
 
     def prompt_tokens(self, prompt: Prompt) -> Tokens:
         messages: Any = prompt
         if isinstance(prompt, str):
-            return self._model._prompt_tokens(prompt)
+            return self._model.prompt_tokens(prompt)
         self._turn = prepare_turn(self._model, messages, self._turn.tools)
         return self._turn.prompt
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Literal
 from xml.etree import ElementTree
 
-from grammarc_runtime.errors import ArgumentError
-from grammarc_runtime.files import replacing
+from grammarc_runtime.base.errors import ArgumentError
+from grammarc_runtime.base.files import replacing
 
 # XML has no way to write these, not even as references.
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")

@@ -9,13 +9,13 @@ from typing import cast
 import click
 
 import grammarc
+from grammarc.checks.lint import Code, Finding, find_mistakes
+from grammarc.checks.lint.formats import FORMATS
 from grammarc.cli.listed import project_grammars
 from grammarc.cli.messages import tell
 from grammarc.cli.options import FILE, Reading, reading_options
-from grammarc.lint import Code, Finding, find_mistakes
-from grammarc.lint.formats import FORMATS
 from grammarc.syntax import OPTIONS_BY_SYNTAX, ReadOptions, syntax_of
-from grammarc_runtime.errors import GrammarcError
+from grammarc_runtime.base.errors import GrammarcError
 
 
 @click.command("lint")

@@ -9,7 +9,7 @@ from typing import cast
 from grammarc.cli.options import Reading
 from grammarc.project.settings import ListedGrammar, find_project
 from grammarc.syntax import OPTIONS_BY_SYNTAX, ReadOptions
-from grammarc_runtime.limits import Limits
+from grammarc_runtime.base.limits import Limits
 
 
 def project_grammars(given: Reading) -> list[tuple[Path, Reading]]:

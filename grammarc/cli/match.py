@@ -8,14 +8,14 @@ from pathlib import Path
 
 import click
 
-from grammarc.analysis import require_sentences
 from grammarc.cli.messages import tell
 from grammarc.cli.options import FILE, Reading, reading_options
 from grammarc.grammar import Grammar
-from grammarc.recogniser import find_mismatch
-from grammarc.saved_text import BYTE_ORDER_MARK, encoding_of, looks_like_unmarked_utf16, with_lf
-from grammarc.source import Source
-from grammarc_runtime.errors import ArgumentError
+from grammarc.grammar.analysis import require_sentences
+from grammarc.grammar.saved_text import BYTE_ORDER_MARK, encoding_of, looks_like_unmarked_utf16, with_lf
+from grammarc.grammar.source import Source
+from grammarc.recognise.recogniser import find_mismatch
+from grammarc_runtime.base.errors import ArgumentError
 
 _UNMARKED = "this looks like UTF-16 with no byte-order mark"
 _SAVE_AS = "save the text as UTF-8, or as UTF-16 with a byte-order mark"

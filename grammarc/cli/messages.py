@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import click
 
-from grammarc_runtime.errors import GrammarWarning
+from grammarc_runtime.base.errors import GrammarWarning
 
 
 def tell(message: str) -> None:

@@ -12,10 +12,10 @@ import click
 
 from grammarc.cli.messages import show_warning
 from grammarc.grammar import Grammar
-from grammarc.nesting import with_deep_stack
-from grammarc.source import Source
+from grammarc.grammar.nesting import with_deep_stack
+from grammarc.grammar.source import Source
 from grammarc.syntax import OPTIONS_BY_SYNTAX, ReadOptions, read_quietly
-from grammarc_runtime.limits import Limits
+from grammarc_runtime.base.limits import Limits
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 

@@ -10,13 +10,13 @@ from pathlib import Path
 
 import click
 
+from grammarc.checks.sampling.coverage import Coverage
+from grammarc.checks.sampling.plan import Plan
+from grammarc.checks.sampling.random_sentences import random_sentences
 from grammarc.cli.messages import tell
 from grammarc.cli.options import FILE, Reading, reading_options
 from grammarc.cli.texts import quoted
-from grammarc.sampling.coverage import Coverage
-from grammarc.sampling.plan import Plan
-from grammarc.sampling.random_sentences import random_sentences
-from grammarc_runtime.vocabulary import Vocabulary
+from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 _DEFAULT_COUNT = 10
 _STEERS_TERMINALS = re.compile(r"[\0-\x08\x0b-\x1f\x7f-\x9f]")

@@ -16,23 +16,23 @@ from pathlib import Path
 import click
 
 import grammarc
-from grammarc.analysis import reachable_parts
+from grammarc.checks.sampling.coverage import Coverage
+from grammarc.checks.sampling.plan import Plan
+from grammarc.checks.sampling.terminals import needs_vocabulary
 from grammarc.cli.junit import Case, Suite, write_junit
 from grammarc.cli.listed import reading_of
 from grammarc.cli.messages import tell
 from grammarc.cli.options import FILE, Reading, reading_options
 from grammarc.cli.texts import counted, quoted
 from grammarc.grammar import Grammar
+from grammarc.grammar.analysis import reachable_parts
 from grammarc.project.oracle import Oracle
 from grammarc.project.settings import EXAMPLES_SUFFIX, find_project
 from grammarc.project.tables import Table
-from grammarc.recogniser import find_mismatch
-from grammarc.sampling.coverage import Coverage
-from grammarc.sampling.plan import Plan
-from grammarc.sampling.terminals import needs_vocabulary
-from grammarc_runtime.errors import ArgumentError, GrammarcError
-from grammarc_runtime.files import cache_folder
-from grammarc_runtime.vocabulary import Vocabulary
+from grammarc.recognise.recogniser import find_mismatch
+from grammarc_runtime.base.errors import ArgumentError, GrammarcError
+from grammarc_runtime.base.files import cache_folder
+from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 _MOST_NOTES_SHOWN = 20
 _MARKS = {"passed": "ok", "failure": "FAILED", "error": "ERROR"}

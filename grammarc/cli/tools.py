@@ -13,7 +13,7 @@ import click
 
 from grammarc.cli.options import FILE, Reading
 from grammarc.grammar import Grammar
-from grammarc_runtime.limits import Limits
+from grammarc_runtime.base.limits import Limits
 
 if TYPE_CHECKING:
     from grammarc.tools.tool_calls import ToolCalls, ToolOptions
@@ -42,7 +42,7 @@ class Tooling:
 
     def for_vocabulary(self, source: str, reading: Reading) -> ToolCalls:
         from grammarc.tools.tool_calls import ToolCalls
-        from grammarc_runtime.readers import read_chat_template
+        from grammarc_runtime.sources import read_chat_template
 
         options = self.options(reading)
         template = None if "format" in options else read_chat_template(source)
@@ -62,7 +62,7 @@ class Triggers:
     control_tokens: tuple[str, ...]
 
     def before(self, grammar: Grammar, limits: Limits) -> Grammar:
-        from grammarc.lazy_grammar import lazy
+        from grammarc.syntax.lazy import lazy
 
         return lazy(
             grammar,

@@ -17,10 +17,10 @@ from typing import TYPE_CHECKING
 
 from grammarc.project.manifest import Manifest, digest, vocabulary_digest
 from grammarc.project.settings import MANIFEST, ListedGrammar, Project
-from grammarc_runtime.errors import ArgumentError, GrammarcError
-from grammarc_runtime.files import cache_folder, replacing
-from grammarc_runtime.progress import progress_bar
-from grammarc_runtime.vocabulary import Vocabulary
+from grammarc_runtime.base.errors import ArgumentError, GrammarcError
+from grammarc_runtime.base.files import cache_folder, replacing
+from grammarc_runtime.base.progress import progress_bar
+from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from grammarc.project.workers import Outcome

@@ -13,14 +13,14 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from grammarc.grammar.source import Source
 from grammarc.project.settings import MANIFEST, ListedGrammar, Project
-from grammarc.source import Source
-from grammarc_runtime.artifact import FORMAT_VERSION
-from grammarc_runtime.errors import GrammarError
-from grammarc_runtime.files import replacing
-from grammarc_runtime.limits import Limits
-from grammarc_runtime.version import __version__
-from grammarc_runtime.vocabulary import Vocabulary
+from grammarc_runtime.base.errors import GrammarError
+from grammarc_runtime.base.files import replacing
+from grammarc_runtime.base.limits import Limits
+from grammarc_runtime.base.version import __version__
+from grammarc_runtime.masks.artifact import FORMAT_VERSION
+from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 Entry: TypeAlias = dict[str, Any]
 
@@ -43,7 +43,7 @@ def text_digest(source: Source) -> str:
 
 def vocabulary_digest(vocabulary: Vocabulary) -> str:
     names = json.dumps([len(vocabulary), vocabulary.end_tokens, dict(vocabulary.special_tokens)])
-    return digest(names.encode() + vocabulary._offsets.astype("<i4").tobytes() + vocabulary._text)
+    return digest(names.encode() + vocabulary.offsets.astype("<i4").tobytes() + vocabulary.text_bytes)
 
 
 class Manifest:

@@ -7,7 +7,7 @@ import pkgutil
 import sys
 from pathlib import Path
 
-from grammarc_runtime.errors import ArgumentError
+from grammarc_runtime.base.errors import ArgumentError
 
 
 class Oracle:

@@ -13,9 +13,9 @@ from typing import Any, cast
 
 from grammarc.project.tables import Kind, Table
 from grammarc.syntax import OPTIONS_BY_SYNTAX, SYNTAX_BY_SUFFIX, ReadOptions
-from grammarc_runtime.errors import ArgumentError
-from grammarc_runtime.limits import Limits
-from grammarc_runtime.vocabulary import Vocabulary
+from grammarc_runtime.base.errors import ArgumentError
+from grammarc_runtime.base.limits import Limits
+from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 MANIFEST = "grammarc-manifest.json"
 EXAMPLES_SUFFIX = ".examples.toml"

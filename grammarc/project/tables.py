@@ -11,9 +11,9 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, TypeAlias, get_args
 
-from grammarc.saved_text import pasting_slip
-from grammarc.source import Source
-from grammarc_runtime.errors import ArgumentError, Location
+from grammarc.grammar.saved_text import pasting_slip
+from grammarc.grammar.source import Source
+from grammarc_runtime.base.errors import ArgumentError, Location
 
 Kind: TypeAlias = type | UnionType
 _KIND_NAMES = {str: "a string", int: "a whole number", bool: "true or false", list: "a list", dict: "a table"}

@@ -16,16 +16,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
-from grammarc.analysis import require_sentences
-from grammarc.compiler import compile
+from grammarc.compiling.compiler import compile
+from grammarc.grammar.analysis import require_sentences
+from grammarc.grammar.source import Source
 from grammarc.project.manifest import text_digest
 from grammarc.project.settings import ListedGrammar
-from grammarc.source import Source
 from grammarc.syntax import read_quietly
-from grammarc_runtime import artifact
-from grammarc_runtime.errors import GrammarcError, GrammarWarning
-from grammarc_runtime.tables import Trie
-from grammarc_runtime.vocabulary import Vocabulary
+from grammarc_runtime.base.errors import GrammarcError, GrammarWarning
+from grammarc_runtime.masks import artifact
+from grammarc_runtime.tokens.tables import Trie
+from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 # Each vocabulary by name, with its index, which pickling a Vocabulary leaves behind.
 _Indexed: TypeAlias = dict[str, tuple[Vocabulary, dict[bytes, Trie]]]
@@ -77,7 +77,7 @@ def _index(vocabulary: Vocabulary) -> tuple[Vocabulary, dict[bytes, Trie]]:
     """The first compile builds the trie, and loads or compiles the kernels."""
     with warnings.catch_warnings(action="ignore", category=GrammarWarning):
         compile("root ::= .?", vocabulary)
-    return vocabulary, dict(vocabulary._tries)
+    return vocabulary, dict(vocabulary.tries)
 
 
 def _outcome(future: Future[Outcome], job: Job) -> Outcome:
@@ -111,10 +111,10 @@ def _run(job: Job, indexed: _Indexed = _worker_vocabularies) -> Outcome:
         require_sentences(grammar)
         for name in job.vocabularies:
             vocabulary, tries = indexed[name]
-            vocabulary._tries.update(tries)
+            vocabulary.tries.update(tries)
             with _noting_problems(outcome, f"\n  (for the vocabulary {name})"):
                 outcome.outputs[name] = artifact.encode(
-                    compile(grammar, vocabulary, limits=listed.limits)._contents
+                    compile(grammar, vocabulary, limits=listed.limits).contents
                 )
     return outcome
 

@@ -10,12 +10,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
-from grammarc.collector import collector_paused
 from grammarc.grammar import Grammar
-from grammarc.nesting import with_deep_stack
-from grammarc.source import Source
-from grammarc_runtime.errors import ArgumentError
-from grammarc_runtime.limits import Limits, checked_limits
+from grammarc.grammar.collector import collector_paused
+from grammarc.grammar.nesting import with_deep_stack
+from grammarc.grammar.source import Source
+from grammarc_runtime.base.errors import ArgumentError
+from grammarc_runtime.base.limits import Limits, checked_limits
 
 GrammarInput: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | type[Any] | bool
 

@@ -12,25 +12,25 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
+import lark
 from lark.visitors import Transformer_NonRecursive
 
-import lark
-from grammarc.expressions import (
+from grammarc.grammar import Grammar, Rule
+from grammarc.grammar.expressions import (
     ANY_CHARACTER,
     MAX_DEPTH,
     Characters,
     Expression,
-    Reference,
     Repeat,
+    RuleReference,
     choice,
     sequence,
     walk,
 )
-from grammarc.grammar import Grammar, Rule
-from grammarc.source import Source
+from grammarc.grammar.source import Source
 from grammarc.syntax.gbnf_terminals import TerminalReader
-from grammarc_runtime.errors import ArgumentError, GrammarError, GrammarWarning
-from grammarc_runtime.limits import Limits
+from grammarc_runtime.base.errors import ArgumentError, GrammarError, GrammarWarning
+from grammarc_runtime.base.limits import Limits
 
 # The parser sees only the line breaks that end a rule; `_Parser._lexemes` drops the others.
 _GBNF = r"""
@@ -250,7 +250,7 @@ class _Builder(Transformer_NonRecursive[lark.Token, object]):
         return _Nested(Repeat(item, minimum, maximum, self._source.locate(offset)), depth)
 
     def reference(self, parts: list[lark.Token]) -> _Nested:
-        return _Nested(Reference(str(parts[0]), self._source.locate(_offset(parts[0]))))
+        return _Nested(RuleReference(str(parts[0]), self._source.locate(_offset(parts[0]))))
 
     def literal(self, parts: list[lark.Token]) -> _Nested:
         return _Nested(self._terminals.literal(parts[0], _offset(parts[0])))
@@ -278,14 +278,14 @@ class _Builder(Transformer_NonRecursive[lark.Token, object]):
         # No name in a grammar can hold a space.
         name = f"group {len(self.rules)}"
         self.rules[name] = Rule(expression)
-        return _Nested(Reference(name))
+        return _Nested(RuleReference(name))
 
 
 def _check_names(rules: dict[str, Rule], start: str, source: Source) -> None:
     names = [name for name, rule in rules.items() if rule.label]
     for rule in rules.values():
         for part in walk(rule.body):
-            if isinstance(part, Reference) and part.rule not in rules:
+            if isinstance(part, RuleReference) and part.rule not in rules:
                 nearest = _nearest(part.rule, names)
                 advice = (
                     f"did you mean {nearest}?" if nearest else f'define it, or write "{part.rule}" for text'

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
-from grammarc.expressions import (
+from grammarc.grammar.expressions import (
     EMPTY,
     LAST_CODE_POINT,
     MAX_COUNT,
@@ -16,8 +16,8 @@ from grammarc.expressions import (
     complement_ranges,
     merge_ranges,
 )
-from grammarc.source import Source
-from grammarc_runtime.errors import GrammarWarning
+from grammarc.grammar.source import Source
+from grammarc_runtime.base.errors import GrammarWarning
 
 _SURROGATES = range(0xD800, 0xE000)
 _LAST_TOKEN_ID = 2**32 - 1

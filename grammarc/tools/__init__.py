@@ -1,10 +1,5 @@
 """Tool calls: a grammar for a model's whole reply, and the parser of that reply.
 
 `definitions` reads the tools. A module of `formats` lays out a reply from the pieces that `parts` makes, and
-reads one into `messages`. `conversation` puts both around a search.
+reads one into `messages`. `tool_calls` is the public face of both.
 """
-
-from grammarc.tools.conversation import chat
-from grammarc.tools.tool_calls import ToolCalls
-
-__all__ = ["ToolCalls", "chat"]

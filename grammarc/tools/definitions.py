@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from grammarc.nesting import with_deep_stack
-from grammarc.source import Source
-from grammarc.syntax.dfa import Dfa
+from grammarc.grammar.nesting import with_deep_stack
+from grammarc.grammar.source import Source
+from grammarc.regular.dfa import Dfa
 from grammarc.syntax.json_schema import source_from_object
 from grammarc.syntax.json_schema.sources import ObjectSource, Steps, load_json, locate, pointer_to
-from grammarc_runtime.errors import ArgumentError, GrammarError, Location
-from grammarc_runtime.limits import Limits
+from grammarc_runtime.base.errors import ArgumentError, GrammarError, Location
+from grammarc_runtime.base.limits import Limits
 
 ToolsInput: TypeAlias = Sequence[Mapping[str, Any]] | os.PathLike[str]
 

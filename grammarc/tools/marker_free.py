@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from grammarc.expressions import Ranges, complement_ranges, merge_ranges
-from grammarc.syntax.dfa import Dfa, follow
+from grammarc.grammar.expressions import Ranges, complement_ranges, merge_ranges
+from grammarc.regular.dfa import Dfa, follow
 from grammarc.syntax.json_schema.shapes import StringShape
-from grammarc_runtime.limits import Limits
+from grammarc_runtime.base.limits import Limits
 
 # Each state of a string costs a walk over the vocabulary when compiling. A length bound multiplies them,
 # because masks differ for each distance to the bound up to the length of the longest token.

@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, Literal, TypeAlias
 
-from grammarc_runtime.errors import ArgumentError
+from grammarc_runtime.base.errors import ArgumentError
 
 Message: TypeAlias = dict[str, Any]
 Delta: TypeAlias = dict[str, Any]

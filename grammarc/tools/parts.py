@@ -9,19 +9,19 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal, TypeAlias
 
-from grammarc.analysis import productive_rules
-from grammarc.expressions import Expression, Reference, Repeat, Text, choice, sequence, walk
 from grammarc.grammar import Grammar, Rule
-from grammarc.source import Source
-from grammarc.syntax.dfa import Dfa
+from grammarc.grammar.analysis import productive_rules
+from grammarc.grammar.expressions import Expression, Repeat, RuleReference, Text, choice, sequence, walk
+from grammarc.grammar.source import Source
+from grammarc.regular.dfa import Dfa
 from grammarc.syntax.json_schema import JsonRules, SchemaView, Style
 from grammarc.syntax.json_schema.shapes import StringShape
 from grammarc.syntax.json_schema.spelling import RuleTable, Spelling
 from grammarc.syntax.json_schema.strings import quoted_strings, raw_strings
 from grammarc.tools.definitions import Tool
 from grammarc.tools.marker_free import strings_without, text_without
-from grammarc_runtime.errors import GrammarError, GrammarWarning, LimitError, Location
-from grammarc_runtime.limits import Limits
+from grammarc_runtime.base.errors import GrammarError, GrammarWarning, LimitError, Location
+from grammarc_runtime.base.limits import Limits
 
 Reasoning: TypeAlias = Literal["auto", "none", "started"]
 
@@ -62,7 +62,7 @@ class Parts:
         self._tool: Tool | None = None
         self._json_warnings = 0
 
-    def shared(self, name: str, key: Hashable, body: Expression) -> Reference:
+    def shared(self, name: str, key: Hashable, body: Expression) -> RuleReference:
         """One rule for all that give this name and key, so that its masks are computed once."""
         return self._table.shared(name, key, lambda: body)
 
@@ -84,7 +84,7 @@ class Parts:
         call = self.shared("call", call, call)
         return sequence(call, Repeat(sequence(separator, call), 0, None)) if self.request.parallel else call
 
-    def json_arguments(self, tool: Tool) -> Reference:
+    def json_arguments(self, tool: Tool) -> RuleReference:
         spelling = self._spelling
 
         def member(name: str, value: SchemaView) -> Expression:
@@ -128,7 +128,7 @@ class Parts:
             )
         )
 
-    def grammar_of(self, rule: Reference) -> Grammar:
+    def grammar_of(self, rule: RuleReference) -> Grammar:
         """One rule as a grammar of its own, for a reader to check values with."""
         self._table.make_bodies()
         rules = ChainMap(self._table.rules, self._json.rules)

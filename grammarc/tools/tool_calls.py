@@ -9,17 +9,17 @@ from collections.abc import Mapping
 from typing import Any, TypeAlias, TypedDict, get_args
 
 from grammarc.grammar import Grammar
-from grammarc.nesting import with_deep_stack
-from grammarc.source import Source
+from grammarc.grammar.nesting import with_deep_stack
+from grammarc.grammar.source import Source
 from grammarc.syntax import GrammarInput, source_of
 from grammarc.tools.definitions import Tool, ToolsInput, read_tools
 from grammarc.tools.formats import find_format
 from grammarc.tools.formats.base import Format
 from grammarc.tools.messages import Message, MessageStream, Output, add_up
 from grammarc.tools.parts import Parts, Reasoning, Request
-from grammarc_runtime.errors import ArgumentError, GrammarError
-from grammarc_runtime.limits import Limits, checked_limits
-from grammarc_runtime.search.options import checked_switch
+from grammarc_runtime.base.arguments import checked_switch
+from grammarc_runtime.base.errors import ArgumentError, GrammarError
+from grammarc_runtime.base.limits import Limits, checked_limits
 
 Choice: TypeAlias = str | Mapping[str, Any]
 
@@ -93,6 +93,16 @@ class ToolCalls:
     def grammar(self) -> Grammar:
         """The model's whole reply, for `compile` or `generate`."""
         return self._grammar
+
+    @property
+    def definitions(self) -> list[Tool]:
+        """Internal: all the tools, chosen or not."""
+        return self._tools
+
+    @property
+    def reasoning(self) -> Reasoning:
+        """Internal: the option as it was given."""
+        return self._reasoning
 
     def parse(self, text: str) -> Message:
         """The OpenAI assistant message, for any text. A call that was cut off has `"open": True`."""

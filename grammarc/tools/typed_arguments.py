@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from grammarc.grammar import Grammar
-from grammarc.recogniser import find_mismatch
+from grammarc.recognise.recogniser import find_mismatch
 from grammarc.tools.messages import Output
 
 _TYPE_BY_START = {"{": "object", "[": "array", '"': "string", "t": "boolean", "f": "boolean", "n": "null"}

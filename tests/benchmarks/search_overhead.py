@@ -15,8 +15,8 @@ from functools import partial
 import llama_cpp
 
 import grammarc
-from grammarc_runtime.models import resolve_model
 from grammarc_runtime.search.backend import Request
+from grammarc_runtime.sources.models import resolve_model
 
 OVERHEAD_TARGET = 0.05
 MAX_TOKENS = 96
@@ -71,12 +71,12 @@ def measure(cost, action):
 
 def prompts_for(model, count):
     request = f"Describe this ticket as JSON with the keys {', '.join(SCHEMA['properties'])}.\n"
-    return [list(model._prompt_tokens([{"role": "user", "content": request + t}])) for t in TICKETS[:count]]
+    return [list(model.prompt_tokens([{"role": "user", "content": request + t}])) for t in TICKETS[:count]]
 
 
 def load_prompt(model, prompt):
     """Decode `prompt` in a context that is large enough, so that the next search finds it there."""
-    session = model._backend.open(tuple(prompt), width=4, max_tokens=MAX_TOKENS)
+    session = model.backend.open(tuple(prompt), width=4, max_tokens=MAX_TOKENS)
     list(session.logits([Request(())]))
 
 

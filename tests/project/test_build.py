@@ -11,7 +11,7 @@ import pytest
 
 import grammarc
 from grammarc.project import manifest, workers
-from grammarc_runtime import trie
+from grammarc_runtime.masks import trie
 from support.commands import run, start, write, write_tokenizer
 
 SETTINGS = """

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from grammarc_runtime.matcher import Matcher
+from grammarc_runtime.masks.matcher import Matcher
 from support.commands import run, start, write, write_tokenizer
 from support.expression_grammars import JSON, JSON_WITH_LEADING_ZEROS, chain
 

@@ -4,20 +4,20 @@ import itertools
 
 from hypothesis import strategies as st
 
-from grammarc.expressions import (
+from grammarc.grammar import Grammar, Rule
+from grammarc.grammar.expressions import (
     EMPTY,
     NOTHING,
     Characters,
     Choice,
     Graph,
-    Reference,
     Repeat,
+    RuleReference,
     Sequence,
     Text,
     Token,
 )
-from grammarc.grammar import Grammar, Rule
-from grammarc.source import Source
+from grammarc.grammar.source import Source
 
 JSON = r"""
 root   ::= object | array | string | number | "true" | "false" | "null"
@@ -53,7 +53,7 @@ def expression_grammars(draw, recursive=True):
     def expression(depth, names):
         kind = draw(st.integers(0, 5 if depth else 1))
         if kind < 2:
-            return draw(st.sampled_from([*map(Reference, names)] if kind and names else _LEAVES))
+            return draw(st.sampled_from([*map(RuleReference, names)] if kind and names else _LEAVES))
         parts = tuple(
             expression(depth - 1, names) for _ in range(1 if kind == 4 else draw(st.integers(2, 4)))
         )

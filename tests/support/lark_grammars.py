@@ -3,6 +3,7 @@
 import re
 
 import lark
+
 from support.regexes import random_regex
 
 ALPHABET = "ab -"

@@ -4,8 +4,16 @@ import json
 from functools import cache
 
 import numpy as np
-from tokenizers import Regex, Tokenizer, decoders, models, normalizers, processors, trainers
-from tokenizers import pre_tokenizers as splitters
+from tokenizers import (
+    Regex,
+    Tokenizer,
+    decoders,
+    models,
+    normalizers,
+    pre_tokenizers as splitters,
+    processors,
+    trainers,
+)
 
 TEXTS = [
     "The cat's hat isn't on the other mat, IT'S there.",

@@ -37,7 +37,7 @@ class FakeBackend:
 
     def tokenize_continuation(self, text, after=b""):
         """Longest match first."""
-        pieces, tokens = self.vocabulary._pieces, []
+        pieces, tokens = self.vocabulary.pieces, []
         while text:
             matches = [token for token, piece in enumerate(pieces) if piece and text.startswith(piece)]
             if not matches:
@@ -87,7 +87,7 @@ def every_sequence(compiled, row, max_tokens, *, count_end=True, length_penalty=
         if full and not (matcher.is_complete or matcher.is_finished):
             continue
         logprobs = log_softmax(row(tokens))
-        ends = [t for t in allowed if t in vocabulary.end_tokens and (full or not matcher._names(t))]
+        ends = [t for t in allowed if t in vocabulary.end_tokens and (full or not matcher.names_end_token(t))]
         if matcher.is_finished or ends:
             ending = 0 if matcher.is_finished else np.logaddexp.reduce(logprobs[ends])
             score = (logprob + count_end * ending) / max(1, len(tokens)) ** length_penalty

@@ -156,7 +156,7 @@ def follow_masks(compiled, rng, spare_tokens=60):
         matcher.apply(logits)
         allowed = np.flatnonzero(logits == 0)
         token = int(rng.choices(allowed, weights[allowed].tolist())[0])
-        if token not in vocabulary.end_tokens or matcher._names(token):
+        if token not in vocabulary.end_tokens or matcher.names_end_token(token):
             text_tokens.append(token)
         assert matcher.advance(token)
     return vocabulary.decode(text_tokens)

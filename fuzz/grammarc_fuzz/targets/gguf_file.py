@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from grammarc_fuzz.targets.target import Target, words
-from grammarc_runtime.readers import read_chat_template
-from grammarc_runtime.vocabulary import Vocabulary
+from grammarc_runtime.sources import read_chat_template
+from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 _UINT32, _INT32, _STRING, _ARRAY = 4, 5, 8, 9
 

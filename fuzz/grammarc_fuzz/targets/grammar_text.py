@@ -9,14 +9,14 @@ from random import Random
 
 import numpy as np
 
-from grammarc.analysis import reachable_parts
-from grammarc.compiler import compile
-from grammarc.expressions import Token
+from grammarc.compiling.compiler import compile
+from grammarc.grammar.analysis import reachable_parts
+from grammarc.grammar.expressions import Token
 from grammarc.syntax import read_quietly
 from grammarc_fuzz.targets.target import Target, splice, words
-from grammarc_runtime.errors import GrammarWarning
-from grammarc_runtime.limits import Limits
-from grammarc_runtime.vocabulary import Vocabulary
+from grammarc_runtime.base.errors import GrammarWarning
+from grammarc_runtime.base.limits import Limits
+from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 # Every byte is a token, so only a token terminal that takes one out of the text can cause a dead end.
 _PIECES = [

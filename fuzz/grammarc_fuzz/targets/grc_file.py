@@ -14,16 +14,16 @@ from typing import Any
 
 import numpy as np
 
-from grammarc.compiler import compile
+from grammarc.compiling.compiler import compile
 from grammarc_fuzz.targets.schema import reshape_json
 from grammarc_fuzz.targets.target import Target
-from grammarc_runtime import artifact
-from grammarc_runtime.compiled import CompiledGrammar
-from grammarc_runtime.errors import BudgetError
-from grammarc_runtime.limits import Limits
-from grammarc_runtime.matcher import Matcher
-from grammarc_runtime.tables import mask_words
-from grammarc_runtime.vocabulary import Vocabulary
+from grammarc_runtime.base.errors import BudgetError
+from grammarc_runtime.base.limits import Limits
+from grammarc_runtime.masks import artifact
+from grammarc_runtime.masks.compiled import CompiledGrammar
+from grammarc_runtime.masks.matcher import Matcher
+from grammarc_runtime.tokens.tables import mask_words
+from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 _VOCABULARY = Vocabulary(
     [b"a", b"b", b"(", b")", b"ab", b"a)", b"))", b"(a", b"\xc3", b"\xa9", b"", b""],
@@ -41,7 +41,7 @@ _ARRAYS: dict[str, Any] = artifact._ARRAYS
 
 
 def _padding(description: bytes) -> int:
-    return -(artifact.HEADER.size + len(description)) % artifact._ALIGNMENT
+    return -(artifact.HEADER.size + len(description)) % artifact.ALIGNMENT
 
 
 def _check(data: bytes) -> None:
@@ -74,7 +74,7 @@ def _seeds() -> list[bytes]:
     for grammar in _GRAMMARS:
         # With no room for it, the table is left to be computed on demand.
         for limits in (_LIMITS, replace(_LIMITS, max_table_bytes=0)):
-            data = artifact.encode(compile(grammar, _VOCABULARY, limits=limits)._contents)
+            data = artifact.encode(compile(grammar, _VOCABULARY, limits=limits).contents)
             end = artifact.HEADER.size + artifact.HEADER.unpack_from(data)[2]
             description = data[artifact.HEADER.size : end]
             seeds.append(description + b"\n" + data[end + _padding(description) :])
@@ -90,7 +90,7 @@ def _reshape(data: bytes, random: Random) -> bytes:
     with suppress(ValueError, TypeError, LookupError, OverflowError):
         lengths = json.loads(description)["lengths"]
         for name, dtype in _ARRAYS.items():
-            offset += -offset % artifact._ALIGNMENT
+            offset += -offset % artifact.ALIGNMENT
             views.append(np.frombuffer(edited, dtype, lengths[name], offset))
             offset += views[-1].nbytes
     if views := [view for view in views if view.size]:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from random import Random
 
-from grammarc_runtime.errors import GrammarcError, GrammarWarning
+from grammarc_runtime.base.errors import GrammarcError, GrammarWarning
 
 
 @dataclass(frozen=True)

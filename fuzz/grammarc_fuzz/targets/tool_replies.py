@@ -7,8 +7,8 @@ from functools import cache
 from itertools import pairwise
 from random import Random
 
-from grammarc.tools import ToolCalls
 from grammarc.tools.messages import add_up
+from grammarc.tools.tool_calls import ToolCalls
 from grammarc_fuzz.targets.target import Target, words
 
 _PARAMETERS = {

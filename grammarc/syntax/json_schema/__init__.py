@@ -28,12 +28,12 @@ from collections.abc import Mapping
 from typing import Any
 
 from grammarc.grammar import Grammar, Rule
-from grammarc.source import Source
+from grammarc.grammar.source import Source
 from grammarc.syntax.json_schema.sources import locate, source_from_object
 from grammarc.syntax.json_schema.spelling import Style
 from grammarc.syntax.json_schema.views import JsonRules, ObjectView, SchemaView
-from grammarc_runtime.errors import ArgumentError
-from grammarc_runtime.limits import Limits
+from grammarc_runtime.base.errors import ArgumentError
+from grammarc_runtime.base.limits import Limits
 
 __all__ = ["JsonRules", "ObjectView", "SchemaView", "Style", "read", "source_from_object"]
 

@@ -14,7 +14,7 @@ from functools import cached_property
 from itertools import combinations
 from typing import Any, TypeVar, cast
 
-from grammarc.nesting import nesting_error
+from grammarc.grammar.nesting import nesting_error
 from grammarc.syntax.json_schema.formulas import (
     FALSE,
     TRUE,
@@ -40,8 +40,8 @@ from grammarc.syntax.json_schema.shapes import (
     StringShape,
     listed_values,
 )
-from grammarc_runtime.errors import LimitError
-from grammarc_runtime.limits import Limits, limit_error
+from grammarc_runtime.base.errors import LimitError
+from grammarc_runtime.base.limits import Limits, limit_error
 
 Kind = TypeVar("Kind", bound=Shape)
 

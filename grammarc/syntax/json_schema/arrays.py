@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
-from grammarc.expressions import MAX_COUNT, NOTHING, Expression, Graph, Text, choice, sequence
+from grammarc.grammar.expressions import MAX_COUNT, NOTHING, Expression, Graph, Text, choice, sequence
 from grammarc.syntax.json_schema.formulas import Formula, Kinds, Within, all_of, negate
 from grammarc.syntax.json_schema.numbers import few_numbers
 from grammarc.syntax.json_schema.shapes import (

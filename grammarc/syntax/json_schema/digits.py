@@ -10,9 +10,9 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from grammarc.expressions import NOTHING, Expression, Ranges
-from grammarc.syntax.dfa import Dfa
-from grammarc_runtime.limits import Limits
+from grammarc.grammar.expressions import NOTHING, Expression, Ranges
+from grammarc.regular.dfa import Dfa
+from grammarc_runtime.base.limits import Limits
 
 # A float holds any decimal of this many digits without loss.
 SAFE_DIGITS = 15

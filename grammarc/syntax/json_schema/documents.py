@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
-from grammarc.source import Source
+from grammarc.grammar.source import Source
 from grammarc.syntax.json_schema.sources import Place, Steps, load_json, locate, source_from_object
-from grammarc_runtime.errors import ArgumentError, GrammarError, Location
-from grammarc_runtime.limits import Limits
+from grammarc_runtime.base.errors import ArgumentError, GrammarError, Location
+from grammarc_runtime.base.limits import Limits
 
 
 class Draft(IntEnum):

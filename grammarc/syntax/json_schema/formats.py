@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from functools import cache
 
+from grammarc.regular.regex.language import regex_dfa
 from grammarc.syntax.json_schema.documents import Node
 from grammarc.syntax.json_schema.formulas import TRUE, Disputed, Formula, Gap, Schema, Unenforced, Within
 from grammarc.syntax.json_schema.shapes import ANY_COUNT, Span, StringShape
-from grammarc.syntax.regex import regex_dfa
-from grammarc_runtime.limits import Limits
+from grammarc_runtime.base.limits import Limits
 
 _HEX = "[0-9A-Fa-f]"
 _FOURS = "(?:0[48]|[2468][048]|[13579][26])"

@@ -44,8 +44,8 @@ from grammarc.syntax.json_schema.shapes import (
 )
 from grammarc.syntax.json_schema.unevaluated import unevaluated_formula
 from grammarc.syntax.json_schema.vocabulary import KEYWORDS, REFERENCES, keywords_in_force, tuple_keywords
-from grammarc_runtime.errors import GrammarError, LimitError
-from grammarc_runtime.limits import Limits
+from grammarc_runtime.base.errors import GrammarError, LimitError
+from grammarc_runtime.base.limits import Limits
 
 KIND_BY_TYPE: dict[str, type[Shape]] = {
     "object": ObjectShape,

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from grammarc.syntax.json_schema.algebra import Algebra
 from grammarc.syntax.json_schema.formulas import FALSE, TRUE, Formula, Gap, all_of, any_of
 from grammarc.syntax.json_schema.shapes import Members, ObjectShape, StringShape
-from grammarc_runtime.limits import Limits, limit_error
+from grammarc_runtime.base.limits import Limits, limit_error
 
 
 @dataclass(frozen=True, slots=True)

@@ -16,7 +16,7 @@ from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise
 
-from grammarc.expressions import (
+from grammarc.grammar.expressions import (
     NOTHING,
     Characters,
     Expression,
@@ -30,7 +30,7 @@ from grammarc.expressions import (
 from grammarc.syntax.json_schema.digits import SAFE_DIGITS, Divisor, decimals_between
 from grammarc.syntax.json_schema.shapes import Number, NumberShape, as_written
 from grammarc.syntax.json_schema.spelling import ranges_of
-from grammarc_runtime.limits import Limits
+from grammarc_runtime.base.limits import Limits
 
 _LARGEST = sys.float_info.max
 _SMALLEST = math.ulp(0.0)

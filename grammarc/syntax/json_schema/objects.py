@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
-from grammarc.expressions import EMPTY, NOTHING, Expression, Text, choice, sequence
+from grammarc.grammar.expressions import EMPTY, NOTHING, Expression, Text, choice, sequence
 from grammarc.syntax.json_schema.formulas import Formula, all_of, negate
 from grammarc.syntax.json_schema.members import Layout, Slot
 from grammarc.syntax.json_schema.shapes import ObjectShape, Span, listed_values

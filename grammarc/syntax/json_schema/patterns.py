@@ -11,12 +11,12 @@ import unicodedata
 from functools import cache, lru_cache
 from itertools import groupby
 
-from grammarc.expressions import LAST_CODE_POINT, Ranges, complement_ranges, merge_ranges
-from grammarc.syntax.dfa import Dfa
+from grammarc.grammar.expressions import LAST_CODE_POINT, Ranges, complement_ranges, merge_ranges
+from grammarc.regular.dfa import Dfa
+from grammarc.regular.regex.language import regex_dfa
 from grammarc.syntax.json_schema.shapes import Span, StringShape
-from grammarc.syntax.regex import regex_dfa
-from grammarc_runtime.errors import GrammarError, LimitError, NestingError
-from grammarc_runtime.limits import Limits
+from grammarc_runtime.base.errors import GrammarError, LimitError, NestingError
+from grammarc_runtime.base.limits import Limits
 
 _LINE_ENDS = merge_ranges((point, point) for point in map(ord, "\n\r\u2028\u2029"))
 _SPACES = "\t\v\f \xa0\u1680\u202f\u205f\u3000\ufeff"

@@ -15,9 +15,9 @@ from functools import lru_cache
 from itertools import zip_longest
 from typing import TypeAlias, TypeVar
 
-from grammarc.syntax.dfa import Dfa
+from grammarc.regular.dfa import Dfa
 from grammarc.syntax.json_schema.formulas import FALSE, TRUE, Formula, Gap, all_of, negate
-from grammarc_runtime.limits import Limits
+from grammarc_runtime.base.limits import Limits
 
 Item = TypeVar("Item")
 Number: TypeAlias = int | float

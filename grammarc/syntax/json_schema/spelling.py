@@ -7,15 +7,16 @@ import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 
-from grammarc.expressions import (
+from grammarc.grammar import Rule
+from grammarc.grammar.expressions import (
     EMPTY,
     MAX_COUNT,
     NOTHING,
     Characters,
     Expression,
     Ranges,
-    Reference,
     Repeat,
+    RuleReference,
     Text,
     choice,
     complement_ranges,
@@ -23,10 +24,9 @@ from grammarc.expressions import (
     optional,
     sequence,
 )
-from grammarc.grammar import Rule
-from grammarc.syntax.dfa import ENCODABLE, common_ranges
+from grammarc.regular.dfa import ENCODABLE, common_ranges
 from grammarc.syntax.json_schema.shapes import Span
-from grammarc_runtime.errors import ArgumentError
+from grammarc_runtime.base.errors import ArgumentError
 
 MAX_INDENT = 96
 QUOTE = Text('"')
@@ -56,13 +56,13 @@ class RuleTable:
     def __init__(self, prefix: str) -> None:
         self.rules: dict[str, Rule] = {}
         self._prefix = prefix
-        self._references: dict[Hashable, Reference] = {}
+        self._references: dict[Hashable, RuleReference] = {}
         self._unmade: list[tuple[str, Callable[[], Expression]]] = []
 
-    def shared(self, name: str, key: Hashable, make: Callable[[], Expression]) -> Reference:
+    def shared(self, name: str, key: Hashable, make: Callable[[], Expression]) -> RuleReference:
         reference = self._references.get((name, key))
         if reference is None:
-            reference = self._references[name, key] = Reference(
+            reference = self._references[name, key] = RuleReference(
                 f"{self._prefix}{name}-{len(self._references)}"
             )
             self._unmade.append((reference.rule, make))
@@ -101,7 +101,7 @@ class Spelling:
             return Characters(ranges)
         return self.table.shared("character", ranges, lambda: self._character(ranges))
 
-    def string_rest(self) -> Reference:
+    def string_rest(self) -> RuleReference:
         """Any characters, and the closing quote."""
         return self.table.shared(
             "string-rest", None, lambda: sequence(Repeat(self.character(ENCODABLE), 0, None), QUOTE)

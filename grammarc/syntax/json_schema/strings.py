@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import lru_cache
 
-from grammarc.expressions import (
+from grammarc.grammar.expressions import (
     EMPTY,
     MAX_COUNT,
     NOTHING,
@@ -19,10 +19,10 @@ from grammarc.expressions import (
     complement_ranges,
     sequence,
 )
-from grammarc.syntax.dfa import ENCODABLE, Dfa, common_ranges
+from grammarc.regular.dfa import ENCODABLE, Dfa, common_ranges
 from grammarc.syntax.json_schema.shapes import ANY_COUNT, Span, StringShape
 from grammarc.syntax.json_schema.spelling import QUOTE, Spelling, ranges_of, repeated
-from grammarc_runtime.limits import Limits, limit_error
+from grammarc_runtime.base.limits import Limits, limit_error
 
 _ASCII: Ranges = ((0, 0x7F),)
 _START, _LEFT, _END = range(3)

@@ -27,7 +27,7 @@ from grammarc.syntax.json_schema.formulas import (
 )
 from grammarc.syntax.json_schema.shapes import ArrayShape, Members, ObjectShape, StringShape
 from grammarc.syntax.json_schema.vocabulary import REFERENCES, keywords_in_force, tuple_keywords
-from grammarc_runtime.limits import limit_error
+from grammarc_runtime.base.limits import limit_error
 
 if TYPE_CHECKING:
     from grammarc.syntax.json_schema.keywords import KeywordReader

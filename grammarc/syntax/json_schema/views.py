@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from grammarc.expressions import Expression, choice
 from grammarc.grammar import Rule
-from grammarc.source import Source
+from grammarc.grammar.expressions import Expression, choice
+from grammarc.grammar.source import Source
 from grammarc.syntax.json_schema.documents import Library
 from grammarc.syntax.json_schema.formulas import Formula, Kinds, all_of
 from grammarc.syntax.json_schema.keywords import KIND_BY_TYPE, KeywordReader
@@ -17,8 +17,8 @@ from grammarc.syntax.json_schema.objects import listed_members
 from grammarc.syntax.json_schema.shapes import NumberShape, ObjectShape, Shape, StringShape
 from grammarc.syntax.json_schema.spelling import RuleTable, Style
 from grammarc.syntax.json_schema.writer import StringWriter, Writer
-from grammarc_runtime.errors import GrammarWarning
-from grammarc_runtime.limits import Limits
+from grammarc_runtime.base.errors import GrammarWarning
+from grammarc_runtime.base.limits import Limits
 
 
 class JsonRules:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeAlias, TypeVar
 
-from grammarc.expressions import NOTHING, Expression, Graph, Text, choice
+from grammarc.grammar.expressions import NOTHING, Expression, Graph, Text, choice
 from grammarc.syntax.json_schema.algebra import Algebra
 from grammarc.syntax.json_schema.arrays import array_text
 from grammarc.syntax.json_schema.formulas import Formula, Gap
@@ -23,8 +23,8 @@ from grammarc.syntax.json_schema.shapes import (
 )
 from grammarc.syntax.json_schema.spelling import RuleTable, Spelling, Style
 from grammarc.syntax.json_schema.strings import quoted_strings
-from grammarc_runtime.errors import GrammarWarning, LimitError
-from grammarc_runtime.limits import Limits, limit_error
+from grammarc_runtime.base.errors import GrammarWarning, LimitError
+from grammarc_runtime.base.limits import Limits, limit_error
 
 State = TypeVar("State", bound=Hashable)
 StringWriter: TypeAlias = Callable[[StringShape], Expression | None]

@@ -10,13 +10,22 @@ from collections.abc import Mapping
 from typing import Any
 
 import lark
-from grammarc.expressions import MAX_COUNT, Expression, Reference, Repeat, choice, optional, sequence
+
 from grammarc.grammar import Rule
-from grammarc.source import Source
+from grammarc.grammar.expressions import (
+    MAX_COUNT,
+    Expression,
+    Repeat,
+    RuleReference,
+    choice,
+    optional,
+    sequence,
+)
+from grammarc.grammar.source import Source
 from grammarc.syntax.lark.files import GrammarFiles, unprefixed
 from grammarc.syntax.lark.terminals import Terminal
-from grammarc_runtime.errors import GrammarError, GrammarLimitError, Location
-from grammarc_runtime.limits import Limits, past_limit
+from grammarc_runtime.base.errors import GrammarError, GrammarLimitError, Location
+from grammarc_runtime.base.limits import Limits, past_limit
 
 _COUNTS = {"?": (0, 1), "*": (0, None), "+": (1, None)}
 # A template may pass itself ever longer arguments, so past this length a number stands for them.
@@ -68,7 +77,7 @@ class Definitions:
                 raise GrammarError(
                     f"the template {name} is used without arguments; write {name}{{...}}", place
                 )
-            return Reference(name, place)
+            return RuleReference(name, place)
         subtrees = [child for child in tree.children if isinstance(child, lark.Tree)]
         parts = [self._convert(child, arguments, place) for child in subtrees]
         if tree.data == "expansions":

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 import lark
-from grammarc.nesting import check_brackets
-from grammarc.saved_text import pasting_slip
-from grammarc.source import Source
-from grammarc_runtime.errors import GrammarError, GrammarLimitError, Location
-from grammarc_runtime.limits import Limits, past_limit
 from lark import load_grammar as loader
+
+from grammarc.grammar.nesting import check_brackets
+from grammarc.grammar.saved_text import pasting_slip
+from grammarc.grammar.source import Source
+from grammarc_runtime.base.errors import GrammarError, GrammarLimitError, Location
+from grammarc_runtime.base.limits import Limits, past_limit
 
 _BRACKETS = re.compile(
     r'"(?:\\.|[^"\\\n])*+"?|(?://|#).*|/(?:\\.|[^/\\])*+/?|(?P<open>[(\[{])|(?P<close>[)\]}])'

@@ -9,15 +9,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
-from grammarc.expressions import EMPTY, Expression, Ranges, Repeat, choice, merge_ranges, sequence
 from grammarc.grammar import Rule
-from grammarc.syntax.dfa import Dfa, common_ranges
-from grammarc.syntax.guards.lexemes import Lexeme
+from grammarc.grammar.expressions import EMPTY, Expression, Ranges, Repeat, choice, merge_ranges, sequence
+from grammarc.regular.dfa import Dfa, common_ranges
+from grammarc.regular.guards.lexemes import Lexeme
+from grammarc.regular.regex.language import full_language
+from grammarc.regular.regex.tree import Branch, Concat, Look, Loop, Node, concat, is_plain, most_copies
 from grammarc.syntax.regex import structure
-from grammarc.syntax.regex.language import full_language
-from grammarc.syntax.regex.tree import Branch, Concat, Look, Loop, Node, concat, is_plain, most_copies
-from grammarc_runtime.errors import LimitError
-from grammarc_runtime.limits import Limits
+from grammarc_runtime.base.errors import LimitError
+from grammarc_runtime.base.limits import Limits
 
 
 class _Inseparable(Exception):

@@ -4,17 +4,25 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from grammarc.expressions import NOTHING, Choice, Expression, Reference, Repeat, Sequence, sequence
 from grammarc.grammar import Grammar, Rule
-from grammarc.source import Source
-from grammarc.syntax.guards.lexemes import Ignored, Lexeme
-from grammarc.syntax.guards.product import compile_guards
+from grammarc.grammar.expressions import (
+    NOTHING,
+    Choice,
+    Expression,
+    Repeat,
+    RuleReference,
+    Sequence,
+    sequence,
+)
+from grammarc.grammar.source import Source
+from grammarc.regular.guards.lexemes import Ignored, Lexeme
+from grammarc.regular.guards.product import compile_guards
 from grammarc.syntax.lark.definitions import Definitions
 from grammarc.syntax.lark.long_terminals import take_apart
 from grammarc.syntax.lark.terminals import Terminal
-from grammarc_runtime.arguments import whole_number
-from grammarc_runtime.errors import ArgumentError, GrammarWarning
-from grammarc_runtime.limits import Limits
+from grammarc_runtime.base.arguments import whole_number
+from grammarc_runtime.base.errors import ArgumentError, GrammarWarning
+from grammarc_runtime.base.limits import Limits
 
 LEXERS = ("dynamic", "dynamic_complete")
 _ROOT, _IGNORED = "%root", "%ignore"
@@ -84,8 +92,8 @@ class _Lowering:
         if definitions.ignored:
             lexemes = tuple(lexeme_of(definitions.terminals[n]) for n in dict.fromkeys(definitions.ignored))
             self.symbols[_IGNORED] = Ignored(lexemes, max_ignored, definitions.files.ignores[0])
-            self._gap = Reference(_IGNORED)
-        body = sequence(self._gap, self._lower(Reference(start)))
+            self._gap = RuleReference(_IGNORED)
+        body = sequence(self._gap, self._lower(RuleReference(start)))
         self.rules[_ROOT] = Rule(body, None, definitions.rules[start].location)
         for name in self._pending:
             if name not in self.rules:
@@ -95,11 +103,11 @@ class _Lowering:
 
     def _lower(self, expression: Expression) -> Expression:
         match expression:
-            case Reference(name) if name in self._definitions.terminals:
+            case RuleReference(name) if name in self._definitions.terminals:
                 if name not in self._terminals:
                     self._terminals[name] = sequence(self._terminal(name), self._gap)
                 return self._terminals[name]
-            case Reference(name):
+            case RuleReference(name):
                 self._pending.append(name)
             case Sequence(items):
                 return Sequence(tuple(map(self._lower, items)))
@@ -115,8 +123,8 @@ class _Lowering:
         if parts is None:
             return self._refer(whole)
         self.rules[name] = Rule(parts, whole.label, whole.location)
-        return Reference(name)
+        return RuleReference(name)
 
     def _refer(self, lexeme: Lexeme) -> Expression:
         self.symbols[name := f"%lexeme{len(self.symbols)}"] = lexeme
-        return Reference(name)
+        return RuleReference(name)

@@ -12,11 +12,12 @@ from itertools import product
 from typing import Any
 
 import lark
-from grammarc.syntax.lark.files import GrammarFiles
-from grammarc.syntax.regex.parser import PatternError, check_groups, parse_pattern
-from grammarc.syntax.regex.tree import Node, Set, concat
-from grammarc_runtime.errors import GrammarError, Location
 from lark import load_grammar as loader
+
+from grammarc.regular.regex.parser import PatternError, check_groups, parse_pattern
+from grammarc.regular.regex.tree import Node, Set, concat
+from grammarc.syntax.lark.files import GrammarFiles
+from grammarc_runtime.base.errors import GrammarError, Location
 
 _MAX_SPELLINGS = 10_000
 # One character of a pattern as it is written in a literal: Lark replaces these escapes before `re` sees them.

@@ -5,14 +5,13 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import replace
 
-from grammarc.expressions import Characters, Expression, Reference
 from grammarc.grammar import Grammar, Rule
-from grammarc.source import Source
-from grammarc.syntax.guards.lexemes import Lexeme
-from grammarc.syntax.guards.product import compile_guards
-from grammarc.syntax.regex import structure
-from grammarc.syntax.regex.language import describe_pattern, full_language
-from grammarc.syntax.regex.parser import (
+from grammarc.grammar.expressions import Characters, Expression, RuleReference
+from grammarc.grammar.source import Source
+from grammarc.regular.guards.lexemes import Lexeme
+from grammarc.regular.guards.product import compile_guards
+from grammarc.regular.regex.language import describe_pattern, full_language
+from grammarc.regular.regex.parser import (
     LAST_LINE_END,
     LINE_END,
     LINE_START,
@@ -23,7 +22,7 @@ from grammarc.syntax.regex.parser import (
     check_groups,
     parse_pattern,
 )
-from grammarc.syntax.regex.tree import (
+from grammarc.regular.regex.tree import (
     Atomic,
     Branch,
     Concat,
@@ -35,15 +34,16 @@ from grammarc.syntax.regex.tree import (
     is_plain,
     most_copies,
 )
-from grammarc_runtime.errors import GrammarWarning, LimitError
-from grammarc_runtime.limits import Limits
+from grammarc.syntax.regex import structure
+from grammarc_runtime.base.errors import GrammarWarning, LimitError
+from grammarc_runtime.base.limits import Limits
 
 _ROOT = "regex"
 # A DFA for a regex with assertions is given up at this size, as guards then do the job for less.
 _MAX_DFA_STATES = 5_000
 
 
-def read_regex(source: Source, limits: Limits) -> Grammar:
+def read(source: Source, *, limits: Limits) -> Grammar:
     pattern = _pattern_of(source)
     check_groups(pattern, 0, limits, source.locate)
     try:
@@ -92,7 +92,7 @@ def _rules(node: Node, limits: Limits, what: str) -> dict[str, Rule]:
 
     def lexeme(leaf: Node) -> Expression:
         lexemes[name := f"%part{len(lexemes)}"] = Lexeme(leaf, what)
-        return Reference(name)
+        return RuleReference(name)
 
     rules[_ROOT] = Rule(structure.as_expression(node, lexeme, rules))
     return compile_guards(rules, _ROOT, lexemes, limits)

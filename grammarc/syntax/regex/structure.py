@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from grammarc.expressions import MAX_DEPTH, Expression, Reference, Repeat, choice, sequence
 from grammarc.grammar import Rule
-from grammarc.syntax.regex.tree import Atomic, Branch, Concat, Look, Loop, Node, Set
+from grammarc.grammar.expressions import MAX_DEPTH, Expression, Repeat, RuleReference, choice, sequence
+from grammarc.regular.regex.tree import Atomic, Branch, Concat, Look, Loop, Node, Set
 
 # Up to this many copies of a part, a DFA is small and is the fastest thing to run.
 MAX_UNROLLED_COPIES = 256
@@ -23,7 +23,7 @@ def as_expression(
     if depth == _DEEPEST:
         body = as_expression(node, leaf, rules)
         rules[name := f"%group{len(rules)}"] = Rule(body)
-        return Reference(name)
+        return RuleReference(name)
     match node:
         case Concat(items):
             return sequence(*[as_expression(item, leaf, rules, depth + 1) for item in items])

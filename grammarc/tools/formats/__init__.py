@@ -6,7 +6,7 @@ from grammarc.tools.formats.base import Format
 from grammarc.tools.formats.harmony import Harmony
 from grammarc.tools.formats.harmony_xml import HarmonyXml
 from grammarc.tools.formats.hermes import Hermes
-from grammarc_runtime.errors import ArgumentError
+from grammarc_runtime.base.errors import ArgumentError
 
 # In the order of detection: a Harmony XML template has Harmony's marker too.
 FORMATS: dict[str, type[Format]] = {each.name: each for each in (HarmonyXml, Harmony, Hermes)}

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
-from grammarc.expressions import Expression
+from grammarc.grammar.expressions import Expression
 from grammarc.tools.messages import Output, Reader
 from grammarc.tools.parts import Parts
 

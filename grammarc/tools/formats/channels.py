@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Collection
 
-from grammarc.expressions import EMPTY, NOTHING, Expression, Repeat, choice, optional, sequence
+from grammarc.grammar.expressions import EMPTY, NOTHING, Expression, Repeat, choice, optional, sequence
 from grammarc.tools.marker_free import not_starting_with
 from grammarc.tools.messages import Field, Output, Reader
 from grammarc.tools.parts import Parts, marker

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from grammarc.expressions import Text, choice, optional, sequence
+from grammarc.grammar.expressions import Text, choice, optional, sequence
 from grammarc.tools.formats import channels
 from grammarc.tools.formats.base import Format
 from grammarc.tools.formats.channels import CALL, CHANNEL, CONSTRAIN, MESSAGE, RECIPIENT

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from grammarc.expressions import EMPTY, Expression, Text, choice, optional, sequence
+from grammarc.grammar.expressions import EMPTY, Expression, Text, choice, optional, sequence
 from grammarc.syntax.json_schema import SchemaView
 from grammarc.tools.definitions import is_one_line
 from grammarc.tools.formats import channels
@@ -15,7 +15,7 @@ from grammarc.tools.formats.channels import CALL, CHANNEL, CONSTRAIN, MESSAGE, R
 from grammarc.tools.messages import Output, Reader
 from grammarc.tools.parts import Parts, marker
 from grammarc.tools.typed_arguments import Signature, TypedArguments, is_ambiguous, to_json
-from grammarc_runtime.errors import GrammarError
+from grammarc_runtime.base.errors import GrammarError
 
 _OPEN, _NAME_END, _CLOSE = '<rfl:parameter name="', '">', "</rfl:parameter>"
 _HEADER_END = f"{CHANNEL}analysis {CONSTRAIN}xml{MESSAGE}"

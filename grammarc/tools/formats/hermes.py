@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from grammarc.expressions import EMPTY, NOTHING, Repeat, Text, choice, optional, sequence
+from grammarc.grammar.expressions import EMPTY, NOTHING, Repeat, Text, choice, optional, sequence
 from grammarc.tools.formats.base import Format
 from grammarc.tools.messages import Field, Output, Reader
 from grammarc.tools.parts import Parts, marker

@@ -15,7 +15,7 @@ from grammarc_runtime.kernels.masking import allow_ending
 from grammarc_runtime.kernels.matching import is_end_token, read_token
 from grammarc_runtime.kernels.parsing import is_complete, step, unite
 from grammarc_runtime.kernels.walking import DEAD_ROW, next_row, prepare_walk, row_of
-from grammarc_runtime.tables import NO_CLASS, UNREACHABLE, Int32s
+from grammarc_runtime.tokens.tables import NO_CLASS, UNREACHABLE, Int32s
 
 # An ending of more bytes than this is not followed token by token if it fits even byte by byte.
 _LONG_ENDING = 1024

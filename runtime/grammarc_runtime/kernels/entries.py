@@ -27,7 +27,7 @@ from grammarc_runtime.kernels.walking import (
     row_of,
     walk_nodes,
 )
-from grammarc_runtime.tables import NO_CLASS, NO_EXITS, ROOT_EXITS
+from grammarc_runtime.tokens.tables import NO_CLASS, NO_EXITS, ROOT_EXITS
 
 # Walks of subtrees with this many nodes are memoized. Larger ones are split, so that frames which differ
 # under a few bytes, or only for long tokens, share the rest.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from grammarc_runtime.kernels.containers import intern_list, refill
 from grammarc_runtime.kernels.jit import inner
 from grammarc_runtime.kernels.machine import Machine
-from grammarc_runtime.tables import NOT_COUNTED, UNBOUNDED, UNREACHABLE
+from grammarc_runtime.tokens.tables import NOT_COUNTED, UNBOUNDED, UNREACHABLE
 
 
 @inner

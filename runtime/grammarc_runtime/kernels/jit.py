@@ -21,7 +21,7 @@ from numba.core.registry import cpu_target
 from numba.core.typing import templates
 from numba.extending import lower_builtin
 
-from grammarc_runtime.files import cache_folder
+from grammarc_runtime.base.files import cache_folder
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -90,7 +90,7 @@ def _sources_digest() -> str:
     digest = hashlib.sha256(f"{numba.__version__} {numba.config.BOUNDSCHECK} {object.__basicsize__}".encode())
     folder = Path(__file__).parent
     # The records and constants of `tables` are compiled into the kernels too.
-    for source in [*sorted(folder.glob("*.py")), folder.parent / "tables.py"]:
+    for source in [*sorted(folder.glob("*.py")), folder.parent / "tokens" / "tables.py"]:
         digest.update(source.read_bytes())
     return digest.hexdigest()[:16]
 

@@ -10,7 +10,7 @@ from __future__ import annotations
 from grammarc_runtime.kernels.containers import Keys, Lists, list_bytes
 from grammarc_runtime.kernels.jit import inner
 from grammarc_runtime.kernels.records import ByteVector, Int32Vector, Int64Vector, record_reader
-from grammarc_runtime.tables import Automaton, CallSites, Trie
+from grammarc_runtime.tokens.tables import Automaton, CallSites, Trie
 
 # The first stack sets. The last three hold only the bottom frame, so they allow only end tokens.
 DEAD = 0

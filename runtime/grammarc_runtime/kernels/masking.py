@@ -27,7 +27,7 @@ from grammarc_runtime.kernels.frames import clamp_frame, frame_distance
 from grammarc_runtime.kernels.jit import inner, kernel
 from grammarc_runtime.kernels.machine import UNKNOWN, Machine, machine_at
 from grammarc_runtime.kernels.records import view
-from grammarc_runtime.tables import (
+from grammarc_runtime.tokens.tables import (
     BOTTOM_STATE,
     LONE_BYTE_COST,
     NO_BASE,

@@ -33,7 +33,7 @@ from grammarc_runtime.kernels.parsing import (
     step,
     unite,
 )
-from grammarc_runtime.tables import BOTTOM_STATE, NO_CLASS, Bytes
+from grammarc_runtime.tokens.tables import BOTTOM_STATE, NO_CLASS, Bytes
 
 # What `move` returns besides a parser state, or DEAD for a token that is not allowed.
 BAD_TOKEN = -1

@@ -28,7 +28,7 @@ from grammarc_runtime.kernels.frames import (
 from grammarc_runtime.kernels.jit import inner
 from grammarc_runtime.kernels.machine import BOTTOM, DEAD, Machine
 from grammarc_runtime.kernels.records import Int64Vector
-from grammarc_runtime.tables import BOTTOM_STATE, NOT_COUNTED, TAIL_CALL, UNBOUNDED, UNREACHABLE
+from grammarc_runtime.tokens.tables import BOTTOM_STATE, NOT_COUNTED, TAIL_CALL, UNBOUNDED, UNREACHABLE
 
 _ITEM_WORK = 4
 

@@ -31,7 +31,7 @@ from numba.extending import (
 )
 from numpy.typing import NDArray
 
-from grammarc_runtime.tables import DTYPES
+from grammarc_runtime.tokens.tables import DTYPES
 
 _INT64 = ir.IntType(64)
 _free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythonapi))

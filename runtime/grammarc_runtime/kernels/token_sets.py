@@ -16,7 +16,7 @@ from grammarc_runtime.kernels.containers import (
 from grammarc_runtime.kernels.jit import inner
 from grammarc_runtime.kernels.machine import Machine
 from grammarc_runtime.kernels.records import Int64Vector, view
-from grammarc_runtime.tables import NO_BASE, NO_TOKENS, UNBOUNDED
+from grammarc_runtime.tokens.tables import NO_BASE, NO_TOKENS, UNBOUNDED
 
 _BASES_TRIED = 64
 

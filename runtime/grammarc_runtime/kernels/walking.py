@@ -27,7 +27,7 @@ from grammarc_runtime.kernels.jit import inner, kernel
 from grammarc_runtime.kernels.machine import DEAD, UNKNOWN, Machine
 from grammarc_runtime.kernels.parsing import step
 from grammarc_runtime.kernels.records import Int64Vector, view
-from grammarc_runtime.tables import Bytes, Int32s
+from grammarc_runtime.tokens.tables import Bytes, Int32s
 
 DEAD_ROW = -2
 _MOST_ROW_CELLS = 1 << 20

@@ -15,11 +15,11 @@ from typing import Any
 
 import numpy as np
 
-from grammarc_runtime.errors import ModelError
+from grammarc_runtime.base.errors import ModelError
 from grammarc_runtime.llama.context import MAX_SEQUENCES, CacheFull, Context, Extension, check_open
 from grammarc_runtime.llama.tokenizer import Tokenizer
 from grammarc_runtime.search.backend import Logits, Request, Tokens
-from grammarc_runtime.vocabulary import Vocabulary
+from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 _PROMPT, _SHARED_PREFIX, _FIRST_CONTINUATION = 0, 1, 2
 # Bounds the memory of one batch's logits: 512 MB with the largest vocabularies.

@@ -14,8 +14,8 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, NoReturn
 
-from grammarc_runtime.errors import ArgumentError, ModelError
-from grammarc_runtime.llama.library import import_extra
+from grammarc_runtime.base.errors import ArgumentError, ModelError
+from grammarc_runtime.base.extras import import_extra
 from grammarc_runtime.llama.tokenizer import Tokenizer, utf8
 from grammarc_runtime.search.backend import Tokens
 

@@ -14,8 +14,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from grammarc_runtime.errors import ModelError
-from grammarc_runtime.llama.library import import_extra, quiet_log, reason
+from grammarc_runtime.base.errors import ModelError
+from grammarc_runtime.base.extras import import_extra
+from grammarc_runtime.llama.log import quiet_log, reason
 from grammarc_runtime.search.backend import Logits, Tokens
 
 MAX_SEQUENCES = 256

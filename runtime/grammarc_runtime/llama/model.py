@@ -10,14 +10,15 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self, TypeAlias
 
 import numpy as np
 
-from grammarc_runtime.arguments import token_id, whole_number
-from grammarc_runtime.errors import ArgumentError, ModelError
+from grammarc_runtime.base.arguments import token_id, whole_number
+from grammarc_runtime.base.errors import ArgumentError, ModelError
+from grammarc_runtime.base.extras import import_extra
 from grammarc_runtime.llama.backend import LlamaBackend
 from grammarc_runtime.llama.chat import ChatRenderer
 from grammarc_runtime.llama.context import check_open
-from grammarc_runtime.llama.library import import_extra, quiet_log, reason
+from grammarc_runtime.llama.log import quiet_log, reason
 from grammarc_runtime.search.backend import Tokens
-from grammarc_runtime.vocabulary import Vocabulary
+from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from llama_cpp import Llama
@@ -31,7 +32,10 @@ _MAX_THREADS, _MAX_COUNT = 512, 2**31 - 1
 
 
 class Model:
-    """A language model to search. One may be shared between threads, whose searches then take turns."""
+    """A language model to search. One may be shared between threads, whose searches then take turns.
+
+    Public: `load`, `vocabulary`, `path`, `close` and `with`. The rest is internal.
+    """
 
     def __init__(self, llm: Llama) -> None:
         """Wrap a `llama_cpp.Llama`. Searches run in a context of their own, and leave its state alone."""
@@ -51,7 +55,7 @@ class Model:
             )
         self._path = Path(self._llm.model_path).absolute()
         self._owns_llm = False
-        self._backend = LlamaBackend(llm, self._llm.context_params.n_ctx)
+        self.backend = LlamaBackend(llm, self._llm.context_params.n_ctx)
 
     @classmethod
     def load(
@@ -67,7 +71,7 @@ class Model:
         `n_ctx` bounds a prompt and its continuation together, by default to the length that the model was
         trained for. `n_gpu_layers=-1` offloads every layer.
         """
-        from grammarc_runtime.models import resolve_model
+        from grammarc_runtime.sources.models import resolve_model
 
         if not isinstance(source, str | os.PathLike):
             raise ArgumentError(
@@ -95,12 +99,12 @@ class Model:
             llm._ctx.close()
         model = cls(llm)
         model._owns_llm = True
-        model._backend.context_length = n_ctx or library.llama_model_n_ctx_train(llm.model)
+        model.backend.context_length = n_ctx or library.llama_model_n_ctx_train(llm.model)
         return model
 
     @property
     def vocabulary(self) -> Vocabulary:
-        return self._backend.vocabulary
+        return self.backend.vocabulary
 
     @property
     def path(self) -> Path:
@@ -109,7 +113,7 @@ class Model:
 
     def close(self) -> None:
         """Free the memory now. A `Llama` that was wrapped stays open."""
-        self._backend.close()
+        self.backend.close()
         if self._owns_llm:
             self._llm.close()
 
@@ -128,14 +132,14 @@ class Model:
         return f"<Model {self._path}>"
 
     @cached_property
-    def _chat(self) -> ChatRenderer:
-        return ChatRenderer(self._llm.metadata, self._backend.tokenizer)
+    def chat_renderer(self) -> ChatRenderer:
+        return ChatRenderer(self._llm.metadata, self.backend.tokenizer)
 
-    def _prompt_tokens(self, prompt: Prompt) -> Tokens:
+    def prompt_tokens(self, prompt: Prompt) -> Tokens:
         """Raw text, chat messages, or token ids, which are taken as they are."""
         given: Any = prompt
         if isinstance(given, str):
-            return self._backend.tokenizer.raw_prompt(given)
+            return self.backend.tokenizer.raw_prompt(given)
         if not isinstance(given, list | tuple) or not given:
             raise ArgumentError(
                 'the prompt must be a str, a list of messages such as [{"role": "user", "content": "Hello"}] '
@@ -143,7 +147,7 @@ class Model:
             )
         if isinstance(given[0], int | np.integer):
             return tuple(token_id(token, len(self.vocabulary)) for token in given)
-        return self._chat.render_chat(given)
+        return self.chat_renderer.render_chat(given)
 
 
 def checked_model(model: object) -> Model:

@@ -7,11 +7,12 @@ from contextlib import AbstractContextManager
 from functools import cached_property
 from typing import Any
 
-from grammarc_runtime.errors import ArgumentError, ModelError
+from grammarc_runtime.base.errors import ArgumentError, ModelError
+from grammarc_runtime.base.extras import import_extra
 from grammarc_runtime.llama.context import check_open
-from grammarc_runtime.llama.library import import_extra, quiet_log
+from grammarc_runtime.llama.log import quiet_log
 from grammarc_runtime.search.backend import Tokens
-from grammarc_runtime.vocabulary import Vocabulary
+from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 # Put before a continuation, to take the space that SentencePiece adds at the start of a text. The first
 # that does not merge with the continuation is used.
@@ -60,7 +61,7 @@ class Tokenizer:
         """Never gives a control token, even one that llama.cpp takes for text."""
         tokens: list[int] = []
         for token in self._tokenize(text, special=False):
-            spelling = self.vocabulary._spellings.get(token)
+            spelling = self.vocabulary.spellings.get(token)
             if spelling is not None and len(spelling) > 1 and spelling in text:
                 characters = spelling.decode(errors="replace")
                 for half in (characters[0], characters[1:]):
@@ -71,7 +72,7 @@ class Tokenizer:
 
     def continuation(self, text: bytes, after: bytes = b"") -> Tokens | None:
         """See `Backend.tokenize_continuation`."""
-        pieces = self.vocabulary._pieces
+        pieces = self.vocabulary.pieces
         for before in (after, *_SEPARATORS) if after else _SEPARATORS:
             # `after` may begin inside a character, and `text` may finish one that `after` began.
             whole = (before + text).decode(errors="ignore")
@@ -119,7 +120,7 @@ class Tokenizer:
 
     @cached_property
     def _piece_set(self) -> frozenset[bytes]:
-        return frozenset(piece for piece in self.vocabulary._pieces if len(piece) <= 4)
+        return frozenset(piece for piece in self.vocabulary.pieces if len(piece) <= 4)
 
     @cached_property
     def _missing_bytes(self) -> frozenset[int]:

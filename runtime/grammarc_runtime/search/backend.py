@@ -26,7 +26,7 @@ from typing import NamedTuple, Protocol, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from grammarc_runtime.vocabulary import Vocabulary
+from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 Tokens: TypeAlias = tuple[int, ...]
 Logits: TypeAlias = NDArray[np.float32]

@@ -6,10 +6,10 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from grammarc_runtime.errors import ArgumentError, ModelError, VocabularyError
+from grammarc_runtime.base.errors import ArgumentError, ModelError, VocabularyError
 from grammarc_runtime.search.backend import Backend, Logits, Request, Tokens
-from grammarc_runtime.search.entry import room_after
 from grammarc_runtime.search.ranker import normalizer_of
+from grammarc_runtime.search.running import room_after
 
 
 def option_probabilities(

@@ -13,10 +13,10 @@ from itertools import accumulate
 from typing import TYPE_CHECKING
 
 from grammarc_runtime.search.backend import Backend, Tokens
-from grammarc_runtime.vocabulary import Vocabulary
+from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from grammarc_runtime.matcher import Matcher
+    from grammarc_runtime.masks.matcher import Matcher
 
 # Longer forced text is taken in several steps.
 _MAX_FORCED_BYTES = 256
@@ -28,7 +28,7 @@ class _Pieces:
     """The text tokens in byte order, in which those with a common prefix are neighbours."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        pieces = vocabulary._pieces
+        pieces = vocabulary.pieces
         self._sorted = sorted(filter(None, pieces))
         self.longest = max(map(len, pieces))
         self.token_of_byte = {piece[0]: token for token, piece in enumerate(pieces) if len(piece) == 1}

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias, TypedDict, get_args
 
-from grammarc_runtime.arguments import whole_number
-from grammarc_runtime.errors import ArgumentError
+from grammarc_runtime.base.arguments import checked_switch, whole_number
+from grammarc_runtime.base.errors import ArgumentError
 
 Search: TypeAlias = Literal["beam", "sample", "best-first"]
 
@@ -109,12 +109,6 @@ def checked_settings(options: Mapping[str, Any]) -> Settings:
         seed=whole("seed", None, 0),
         max_nodes=whole("max_nodes", DEFAULT_MAX_NODES, 1),
     )
-
-
-def checked_switch(name: str, value: object) -> bool:
-    if not isinstance(value, bool):
-        raise ArgumentError(f"{name} must be True or False, not {value!r}")
-    return value
 
 
 def _search_for(given: Mapping[str, Any]) -> Search:

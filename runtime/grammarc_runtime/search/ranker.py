@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from grammarc_runtime.buffers import allowed_flags
-from grammarc_runtime.errors import ModelError
+from grammarc_runtime.base.errors import ModelError
+from grammarc_runtime.masks.buffers import allowed_flags
 from grammarc_runtime.search.backend import Logits
 
 Mask: TypeAlias = NDArray[np.int32]

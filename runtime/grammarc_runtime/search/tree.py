@@ -21,10 +21,10 @@ from grammarc_runtime.search.forced import forced_tokens
 from grammarc_runtime.search.options import Settings
 from grammarc_runtime.search.ranker import Mask, Ranking, allows, normalizer_of, rank
 from grammarc_runtime.search.results import Result
-from grammarc_runtime.tables import mask_words
+from grammarc_runtime.tokens.tables import mask_words
 
 if TYPE_CHECKING:
-    from grammarc_runtime.matcher import Matcher
+    from grammarc_runtime.masks.matcher import Matcher
 
 # Tokens decoded ahead, at most: each costs a row of logits, and a draft may turn out to be wasted.
 _MAX_IMPOSED, _MAX_DRAFTED = 64, 16
@@ -63,7 +63,7 @@ class Position:
         if not matcher.is_complete:
             return []
         end_tokens = self.tree.vocabulary.end_tokens
-        return [token for token in end_tokens if self._is_last or not matcher._names(token)]
+        return [token for token in end_tokens if self._is_last or not matcher.names_end_token(token)]
 
     @cached_property
     def fitting_mask(self) -> Mask:
@@ -173,7 +173,7 @@ class Tree:
         if not matcher.advance(token):
             raise AssertionError(f"the matcher refused token {token}, which its mask allows")
         budgeted = None if parent.budgeted is None else parent.budgeted.fork()
-        piece = self.vocabulary._pieces[token] or self.vocabulary._spellings.get(token, b"")
+        piece = self.vocabulary.pieces[token] or self.vocabulary.spellings.get(token, b"")
         child = Hypothesis(
             (*parent.tokens, token),
             parent.text + piece,

@@ -1,0 +1,160 @@
+"""Sentences that between them use every alternative, and a list of those that were not used.
+
+An alternative is an option of a choice, the item of a repeat, or an edge of a graph. But a large graph
+that a reader made up, such as that of "any key but these", is no list of the author's alternatives and would
+take thousands of sentences: there, edges with equal labels count as one.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Iterator
+from itertools import count
+
+from grammarc.checks.sampling.plan import Alternative, Plan, Way
+from grammarc.checks.sampling.writer import Chooser, Writer
+from grammarc.grammar import Rule
+from grammarc.grammar.analysis import distinct_parts
+from grammarc.grammar.expressions import Choice, Expression, Graph, Repeat, RuleReference, Sequence, children
+from grammarc_runtime.base.errors import Location
+
+_DECISIONS = 2_000
+_LARGE_GRAPH = 40
+
+
+class _Used:
+    def __init__(self, plan: Plan) -> None:
+        self._used: set[Alternative] = set()
+        self._counts_as: dict[Alternative, Alternative] = {}
+        first_edges: dict[Expression, Alternative] = {}
+        for rule in plan.grammar.rules.values():
+            for graph in () if rule.label else distinct_parts(rule.body):
+                if isinstance(graph, Graph) and len(graph.edges) > _LARGE_GRAPH:
+                    for number, label in enumerate(children(graph)):
+                        edge = id(graph), number
+                        self._counts_as[edge] = first_edges.setdefault(label, edge)
+                    first_edges.clear()
+
+    def add(self, alternative: Alternative) -> None:
+        self._used.add(self._counts_as.get(alternative, alternative))
+
+    def __contains__(self, alternative: Alternative) -> bool:
+        return self._counts_as.get(alternative, alternative) in self._used
+
+    def __len__(self) -> int:
+        return len(self._used)
+
+
+class _GreedyChooser(Chooser):
+    """Takes what is unused, and stays in a loop for as long as that pays."""
+
+    def __init__(self, used: _Used) -> None:
+        self._used = used
+        self._used_before: dict[int, int] = {}
+
+    def below(self, count: int) -> int:
+        return 0
+
+    def goes_on(self, loop: Repeat | Graph, ways: list[Way]) -> bool:
+        has_paid = self._used_before.get(id(loop), len(self._used)) < len(self._used)
+        self._used_before[id(loop)] = len(self._used)
+        return has_paid or self._unused(loop, ways) is not None
+
+    def way(self, fork: Choice | Graph, ways: list[Way]) -> Way:
+        return self._unused(fork, ways) or ways[0]
+
+    def took(self, alternative: Alternative) -> None:
+        self._used.add(alternative)
+
+    def _unused(self, fork: Expression, ways: list[Way]) -> Way | None:
+        return next((way for way in ways if (id(fork), way.number) not in self._used), None)
+
+
+class Coverage:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._used = _Used(plan)
+        # Those that some sentence can use, each with what it adds to the shortest sentence.
+        self._usable: dict[Alternative, int] = {}
+        # By identity, the cheapest way into each expression.
+        self._entrances: dict[int, Alternative | None] = {}
+        self._find_entrances()
+
+    def sentences(self, size: int) -> Iterator[str]:
+        """Each uses a new alternative. The farthest come first, as the way to them passes many others."""
+        if not self._usable:
+            yield self._plan.shortest.text(self._plan.root)
+        for alternative in sorted(self._usable, key=self._usable.__getitem__)[::-1]:
+            if alternative not in self._used:
+                chooser, route = _GreedyChooser(self._used), self._route_to(alternative)
+                yield Writer(self._plan, chooser, size=size, decisions=_DECISIONS, route=route).sentence()
+
+    def unused(self) -> list[tuple[Location, str]]:
+        """In source order, each place with an alternative that was not used, and why it was not."""
+        found: dict[tuple[Location, str], None] = {}
+        for rule in self._plan.grammar.rules.values():
+            for fork in distinct_parts(rule.body):
+                if isinstance(fork, Sequence) or id(fork) not in self._entrances:
+                    continue
+                # Readers leave dead ends in what they make up, and those are not the author's.
+                is_authored = rule.label is not None and not isinstance(fork, Graph)
+                for number, part in enumerate(children(fork)):
+                    alternative = id(fork), number
+                    if alternative not in self._used and (is_authored or alternative in self._usable):
+                        found[self._describe(rule, fork, number, part)] = None
+        return sorted(found, key=lambda entry: (entry[0].path, entry[0].line or 0, entry[0].column or 0))
+
+    def _route_to(self, step: Alternative | None) -> dict[int, int]:
+        route = {}
+        while step is not None:
+            identity, route[identity] = step
+            step = self._entrances[identity]
+        return route
+
+    def _describe(self, rule: Rule, fork: Expression, number: int, part: Expression) -> tuple[Location, str]:
+        what = f"alternative {number + 1}" if isinstance(fork, Choice) else "a part"
+        if id(part) not in self._plan.shortest.lengths:
+            why = ": it can match nothing"
+        else:
+            why = (
+                ""
+                if (id(fork), number) in self._usable
+                else ": no sentence that is short enough to write uses it"
+            )
+        while not (location := getattr(part, "location", None)) and children(part):
+            part = children(part)[0]
+        location = location or rule.location or Location(self._plan.grammar.source.name)
+        return location, f"{what}{f' of {rule.label}' if rule.label else ''} was never covered{why}"
+
+    def _find_entrances(self) -> None:
+        arrivals, room = count(), self._plan.longest - self._plan.length(self._plan.root)
+        queue: list[tuple[int, int, Expression, Alternative | None]] = [(0, -1, self._plan.root, None)]
+        while queue:
+            extra, _, expression, entrance = heapq.heappop(queue)
+            if id(expression) in self._entrances:
+                continue
+            self._entrances[id(expression)] = entrance
+            for way in self._ways_into(expression):
+                if extra + way.extra <= room:
+                    step = (id(expression), way.number)
+                    heapq.heappush(queue, (extra + way.extra, next(arrivals), way.label, step))
+                    if not isinstance(expression, Sequence | RuleReference):
+                        self._usable[step] = extra + way.extra
+
+    def _ways_into(self, expression: Expression) -> Iterator[Way]:
+        plan = self._plan
+        match expression:
+            case Choice():
+                yield from plan.options(expression)
+            case Repeat(item, minimum, maximum):
+                if maximum != 0 and plan.is_writable(item):
+                    yield Way(0 if minimum else plan.length(item), 0, item)
+            case Graph(max_edges=most):
+                graph = plan.map(expression)
+                for state, (edges, extra, _) in graph.arrivals.items():
+                    for way in graph.ways(state, None if most is None else most - edges):
+                        yield way._replace(extra=extra + way.extra)
+            case _:
+                yield from (
+                    Way(0, number, part) for number, part in enumerate(plan.shortest.inside(expression))
+                )

@@ -1,0 +1,127 @@
+"""The ways through each choice and graph of a grammar, with what each adds to the length of a sentence."""
+
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from typing import NamedTuple, TypeAlias
+
+from grammarc.checks.sampling.shortest import Shortest
+from grammarc.checks.sampling.terminals import Terminals
+from grammarc.grammar import Grammar
+from grammarc.grammar.analysis import edges_to_accept, require_sentences
+from grammarc.grammar.expressions import Choice, Expression, Graph
+from grammarc_runtime.base.errors import VocabularyError
+from grammarc_runtime.base.limits import Limits, checked_limits, limit_error
+from grammarc_runtime.tokens.vocabulary import Vocabulary
+
+Alternative: TypeAlias = tuple[int, int]
+"""The identity of an expression, and an index: of a choice's option, of a graph's edge, or 0 for the item of
+a repeat."""
+
+
+class Way(NamedTuple):
+    extra: int
+    """How much longer it makes the sentence than the shortest way does."""
+    number: int
+    label: Expression
+    target: int = 0
+
+
+class Plan:
+    def __init__(
+        self, grammar: Grammar, vocabulary: Vocabulary | None = None, limits: Limits | None = None
+    ) -> None:
+        limits = checked_limits(limits)
+        self.longest = limits.max_sentence_length
+        self.grammar = grammar
+        self.terminals = Terminals(vocabulary)
+        self.shortest = Shortest(grammar, self.terminals)
+        self.root = grammar.rules[grammar.root].body
+        self._options: dict[int, list[Way]] = {}
+        self._maps: dict[int, GraphMap] = {}
+        if id(self.root) not in self.shortest.lengths:
+            require_sentences(grammar)
+            raise VocabularyError(f"{grammar.source.name}: each sentence needs a token that has no text")
+        if not self.is_writable(self.root):
+            raise limit_error(limits, "max_sentence_length", f"{grammar.source.name}: its shortest sentence")
+
+    def length(self, expression: Expression) -> int:
+        return self.shortest.lengths[id(expression)]
+
+    def is_writable(self, expression: Expression) -> bool:
+        return self.shortest.lengths.get(id(expression), self.longest + 1) <= self.longest
+
+    def options(self, choice: Choice) -> list[Way]:
+        """Shortest first. Always taking the first cannot recurse for ever."""
+        if id(choice) not in self._options:
+            least, (surest,) = self.length(choice), self.shortest.parts[id(choice)]
+            ways = [
+                Way(self.length(option) - least, number, option)
+                for number, option in enumerate(choice.options)
+                if self.is_writable(option)
+            ]
+            self._options[id(choice)] = sorted(ways, key=lambda way: (way.extra, way.label is not surest))
+        return self._options[id(choice)]
+
+    def map(self, graph: Graph) -> GraphMap:
+        if id(graph) not in self._maps:
+            self._maps[id(graph)] = GraphMap(graph, self)
+        return self._maps[id(graph)]
+
+
+class GraphMap:
+    """The routes from the start of a graph to each state, and on to its end."""
+
+    def __init__(self, graph: Graph, plan: Plan) -> None:
+        self._fewest_edges = edges_to_accept(graph, plan.is_writable)
+        usable = [
+            (source, Way(plan.length(label), number, label, target))
+            for number, (source, label, target) in enumerate(graph.edges)
+            if plan.is_writable(label) and target in self._fewest_edges
+        ]
+        # For each state, the length of its shortest ending, and the edges in that.
+        self._endings = _endings(graph, usable)
+        self._ways: defaultdict[int, list[Way]] = defaultdict(list)
+        for source, way in usable:
+            extra = way.extra + self._endings[way.target][0] - self._endings[source][0]
+            self._ways[source].append(way._replace(extra=extra))
+        for ways in self._ways.values():
+            ways.sort(key=lambda way: (way.extra, self._endings[way.target][1]))
+        # For each state: the fewest edges to it, what they add, and the last of them with its source.
+        self.arrivals: dict[int, tuple[int, int, tuple[int, Way] | None]] = {0: (0, 0, None)}
+        for state in (reached := [0]):
+            edges, extra, _ = self.arrivals[state]
+            for way in self._ways[state]:
+                if way.target not in self.arrivals:
+                    self.arrivals[way.target] = (edges + 1, extra + way.extra, (state, way))
+                    reached.append(way.target)
+
+    def ways(self, state: int, edges_left: int | None) -> list[Way]:
+        """Those that can still end in time. Always taking the first reaches an accepting state."""
+        ways = self._ways[state]
+        if edges_left is None:
+            return ways
+        return [way for way in ways if self._fewest_edges[way.target] < edges_left]
+
+    def ways_to(self, state: int) -> list[Way]:
+        ways = []
+        while last := self.arrivals[state][2]:
+            state, way = last
+            ways.append(way)
+        return ways[::-1]
+
+
+def _endings(graph: Graph, usable: list[tuple[int, Way]]) -> dict[int, tuple[int, int]]:
+    entering = defaultdict(list)
+    for source, way in usable:
+        entering[way.target].append((way.extra, source))
+    endings: dict[int, tuple[int, int]] = {}
+    queue = [(0, 0, state) for state in sorted(graph.accepting)]
+    while queue:
+        length, edges, state = heapq.heappop(queue)
+        if state not in endings:
+            endings[state] = length, edges
+            for more, source in entering[state]:
+                heapq.heappush(queue, (length + more, edges + 1, source))
+    return endings

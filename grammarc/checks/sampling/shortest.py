@@ -1,0 +1,142 @@
+"""A shortest text of every expression, by Knuth's generalization of Dijkstra's algorithm to grammars.
+
+Expressions are settled in order of length, each from parts that were settled before it. So following
+`parts` always ends, even where rules form cycles that read nothing.
+"""
+
+from __future__ import annotations
+
+import heapq
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from itertools import count
+
+from grammarc.checks.sampling.terminals import Terminals
+from grammarc.grammar import Grammar
+from grammarc.grammar.analysis import reachable_parts
+from grammarc.grammar.expressions import (
+    Characters,
+    Choice,
+    Expression,
+    Graph,
+    Repeat,
+    RuleReference,
+    Sequence,
+    Text,
+    Token,
+    children,
+)
+
+# Lengths can double with each rule, so they stop here.
+ENDLESS = 1 << 62
+
+
+class Shortest:
+    def __init__(self, grammar: Grammar, terminals: Terminals) -> None:
+        self._rules, self._terminals = grammar.rules, terminals
+        self.expressions = reachable_parts(grammar)
+        # By identity. An expression that derives nothing is in neither.
+        self.lengths: dict[int, int] = {}
+        self.parts: dict[int, tuple[Expression, ...]] = {}
+        self._queue: list[tuple[int, int, Expression, tuple[Expression, ...]]] = []
+        self._arrivals = count()
+        self._settle()
+
+    def inside(self, expression: Expression) -> tuple[Expression, ...]:
+        return (
+            (self._rules[expression.rule].body,)
+            if isinstance(expression, RuleReference)
+            else children(expression)
+        )
+
+    def text(self, expression: Expression) -> str:
+        """The caller has checked that its length is bearable."""
+        pieces: list[str] = []
+        written: dict[int, slice] = {}
+        # With a number, the expression's parts have been written, from that piece on.
+        pending: list[tuple[Expression, int | None]] = [(expression, None)]
+        while pending:
+            part, start = pending.pop()
+            if start is not None:
+                if isinstance(part, Repeat):
+                    pieces.append("".join(pieces[start:]) * (part.minimum - 1))
+                written[id(part)] = slice(start, len(pieces))
+            elif isinstance(part, Text | Characters | Token):
+                pieces.append(self._terminals.simplest(part) or "")
+            elif id(part) in written:
+                pieces.append("".join(pieces[written[id(part)]]))
+            elif self.lengths[id(part)]:
+                pending.append((part, len(pieces)))
+                pending += [(inner, None) for inner in reversed(self.parts[id(part)])]
+        return "".join(pieces)
+
+    def _offer(self, expression: Expression, length: int, parts: Iterable[Expression] = ()) -> None:
+        heapq.heappush(self._queue, (min(length, ENDLESS), next(self._arrivals), expression, tuple(parts)))
+
+    def _settle(self) -> None:
+        users: defaultdict[int, list[Expression]] = defaultdict(list)
+        missing: dict[int, int] = {}
+        to_search: dict[int, Graph] = {}
+        for expression in self.expressions:
+            missing[id(expression)] = len(inside := self.inside(expression))
+            for part in inside:
+                users[id(part)].append(expression)
+            match expression:
+                case Text() | Characters() | Token():
+                    if (text := self._terminals.simplest(expression)) is not None:
+                        self._offer(expression, len(text))
+                case Sequence(()) | Repeat(minimum=0):
+                    self._offer(expression, 0)
+                case Graph():
+                    to_search[id(expression)] = expression
+        length = 0
+        while self._queue or to_search:
+            # A graph is searched once for all its labels of one length, and before anything longer settles.
+            if to_search and (not self._queue or self._queue[0][0] > length):
+                _, graph = to_search.popitem()
+                if id(graph) not in self.lengths and (found := _shortest_path(graph, self.lengths.get)):
+                    self._offer(graph, *found)
+                continue
+            length, _, settled, parts = heapq.heappop(self._queue)
+            if id(settled) in self.lengths:
+                continue
+            self.lengths[id(settled)], self.parts[id(settled)] = length, parts
+            for user in users[id(settled)]:
+                missing[id(user)] -= 1
+                match user:
+                    case RuleReference() | Choice():
+                        self._offer(user, length, [settled])
+                    case Repeat(minimum=minimum) if minimum:
+                        self._offer(user, length * minimum, [settled])
+                    case Sequence(items) if not missing[id(user)]:
+                        self._offer(user, sum(self.lengths[id(item)] for item in items), items)
+                    case Graph():
+                        to_search[id(user)] = user
+
+
+def _shortest_path(
+    graph: Graph, length_of: Callable[[int], int | None]
+) -> tuple[int, list[Expression]] | None:
+    """Under `max_edges`, a state is visited again whenever a longer text reaches it in fewer edges."""
+    leaving = defaultdict(list)
+    for source, label, target in graph.edges:
+        if (length := length_of(id(label))) is not None:
+            leaving[source].append((length, label, target))
+    step = 0 if graph.max_edges is None else 1
+    fewest: dict[int, int] = {}
+    trail: list[tuple[int, Expression]] = []
+    queue = [(0, 0, -1, 0)]
+    while queue:
+        length, edges, place, state = heapq.heappop(queue)
+        if state in graph.accepting:
+            labels = []
+            while place >= 0:
+                place, label = trail[place]
+                labels.append(label)
+            return length, labels[::-1]
+        if edges < fewest.get(state, ENDLESS) and edges != graph.max_edges:
+            fewest[state] = edges
+            for more, label, target in leaving[state]:
+                heapq.heappush(queue, (length + more, edges + step, len(trail), target))
+                trail.append((place, label))
+    return None

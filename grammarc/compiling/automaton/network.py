@@ -1,0 +1,93 @@
+"""Rules as finite automata that call one another, which each stage of the compiler rewrites in place.
+
+An edge is (label, target). A positive label is a bitset of symbols, a negative one calls rule `~label`,
+and EPSILON reads nothing. Once `remove_empty_matches` has run there are no EPSILON edges, and a call
+stands for the callee's non-empty matches only.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from grammarc.grammar.graphs import components
+from grammarc_runtime.base.limits import Limits, limit_error
+
+EPSILON = 0
+Edge: TypeAlias = tuple[int, int]
+
+
+@dataclass(frozen=True, slots=True)
+class Count:
+    """Bounds on the number of edges that a rule takes, all of which are calls.
+
+    Only a rule that is one state with one loop has a minimum.
+    """
+
+    minimum: int
+    maximum: int | None
+
+    def after_one(self) -> Count:
+        return Count(max(self.minimum - 1, 0), None if self.maximum is None else self.maximum - 1)
+
+
+@dataclass(slots=True)
+class Fsa:
+    edges: list[list[Edge]] = field(default_factory=lambda: [[]])
+    finals: set[int] = field(default_factory=set)
+    start: int = 0
+    count: Count | None = None
+
+    def add_state(self) -> int:
+        self.edges.append([])
+        return len(self.edges) - 1
+
+    def append_copy(self, other: Fsa) -> int:
+        """Add the states and edges of `other`, and return what was added to their numbers."""
+        shift = len(self.edges)
+        self.edges.extend([(label, target + shift) for label, target in edges] for edges in other.edges)
+        return shift
+
+    def callees(self) -> list[int]:
+        """One item for each call."""
+        return [~label for edges in self.edges for label, _ in edges if label < 0]
+
+    def first_callees(self) -> list[int]:
+        return [~label for label, _ in self.edges[self.start] if label < 0]
+
+    def steps_to_final(self) -> dict[int, int]:
+        """The fewest edges to a final state, for each state that has a way there."""
+        sources: list[list[int]] = [[] for _ in self.edges]
+        for state, edges in enumerate(self.edges):
+            for _, target in edges:
+                sources[target].append(state)
+        queue = sorted(self.finals)
+        steps = dict.fromkeys(queue, 0)
+        for state in queue:
+            for source in sources[state]:
+                if source not in steps:
+                    steps[source] = steps[state] + 1
+                    queue.append(source)
+        return steps
+
+
+@dataclass
+class Network:
+    limits: Limits
+    rules: list[Fsa] = field(default_factory=list)
+    root: int = 0
+    _states_made: int = 0
+
+    def add(self, rule: Fsa) -> int:
+        self.rules.append(rule)
+        return len(self.rules) - 1
+
+    def spend(self, states: int) -> None:
+        self._states_made += states
+        if self._states_made > self.limits.max_states:
+            raise limit_error(self.limits, "max_states", "the grammar's automaton")
+
+    def callees_first(self) -> list[int]:
+        """The rules that the root reaches, each after those it calls, as far as recursion allows."""
+        groups = components([self.root], lambda rule: self.rules[rule].callees())
+        return [rule for group in groups for rule in group]

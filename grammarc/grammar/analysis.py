@@ -1,0 +1,211 @@
+"""What a grammar's rules can reach and derive. Nothing here recurses through rules."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+
+from grammarc.grammar import Grammar
+from grammarc.grammar.expressions import (
+    Characters,
+    Choice,
+    Expression,
+    Graph,
+    Repeat,
+    RuleReference,
+    Sequence,
+    Text,
+    Token,
+    children,
+)
+from grammarc_runtime.base.errors import GrammarError, Location
+
+
+def reachable_rules(grammar: Grammar) -> set[str]:
+    """The root, and every rule that it refers to, directly or not."""
+    return {grammar.root} | {
+        part.rule for part in reachable_parts(grammar) if isinstance(part, RuleReference)
+    }
+
+
+def reachable_parts(grammar: Grammar) -> list[Expression]:
+    """Every expression in a reachable rule, once each."""
+    return _parts(grammar, [grammar.root])
+
+
+def distinct_parts(expression: Expression) -> list[Expression]:
+    """The expression and those within it. Readers share parts, so each is given once."""
+    found: dict[int, Expression] = {}
+    pending = [expression]
+    while pending:
+        if id(part := pending.pop()) not in found:
+            found[id(part)] = part
+            pending.extend(reversed(children(part)))
+    return list(found.values())
+
+
+def productive_rules(grammar: Grammar) -> set[str]:
+    """The rules that derive at least one text."""
+    is_productive = productivity(grammar)
+    return {name for name, rule in grammar.rules.items() if is_productive(rule.body)}
+
+
+def productivity(grammar: Grammar) -> Callable[[Expression], bool]:
+    """A test of whether an expression object of this grammar derives at least one text."""
+    return _Derivations(grammar, _matches_something).holds
+
+
+def nullability(grammar: Grammar) -> Callable[[Expression], bool]:
+    """A test of whether an expression object of this grammar derives the empty text."""
+    return _Derivations(grammar, lambda terminal: isinstance(terminal, Text) and not terminal.text).holds
+
+
+def require_sentences(grammar: Grammar) -> None:
+    """Raise a `GrammarError` that names the rule at fault if the grammar matches no text at all."""
+    is_productive = productivity(grammar)
+    if is_productive(grammar.rules[grammar.root].body):
+        return
+    # Each barren expression has a barren part to blame, so the trail ends at a dead end or in a cycle.
+    trail = {grammar.root: 0}
+    blamed = grammar.rules[grammar.root].body
+    reason = "can match nothing"
+    while True:
+        if not isinstance(blamed, RuleReference):
+            barren = [part for part in children(blamed) if not is_productive(part)]
+            if not barren:
+                break
+            blamed = barren[0]
+        elif blamed.rule in trail:
+            reason = "can never end, as every way through it recurses; add an alternative that does not"
+            trail = {name: step for name, step in trail.items() if step <= trail[blamed.rule]}
+            break
+        else:
+            trail[blamed.rule] = len(trail)
+            blamed = grammar.rules[blamed.rule].body
+    if grammar.syntax == "json-schema":
+        problem = "the grammar has an empty language: no finite JSON value is valid against this schema"
+        raise GrammarError(
+            f"{problem}; look for keywords that contradict each other", grammar.rules[grammar.root].location
+        )
+    rules = [grammar.rules[name] for name in reversed(trail)]
+    subject = next((f"the rule {rule.label}" for rule in rules if rule.label), "it")
+    location = next((rule.location for rule in rules if rule.location), Location(grammar.source.name))
+    if isinstance(blamed, Characters):
+        reason = "needs a character from a class that holds none"
+        location = blamed.location or location
+    raise GrammarError(f"the grammar has an empty language: {subject} {reason}", location)
+
+
+def edges_to_accept(graph: Graph, is_usable: Callable[[Expression], bool]) -> dict[int, int]:
+    """The fewest usable edges from each state to an accepting one; states with no such path are left out."""
+    sources = defaultdict(list)
+    for source, label, target in graph.edges:
+        if is_usable(label):
+            sources[target].append(source)
+    distances = dict.fromkeys(graph.accepting, 0)
+    pending = deque(distances)
+    while pending:
+        state = pending.popleft()
+        for source in sources[state]:
+            if source not in distances:
+                distances[source] = distances[state] + 1
+                pending.append(source)
+    return distances
+
+
+def _matches_something(terminal: Text | Characters | Token) -> bool:
+    if isinstance(terminal, Characters):
+        return any(low < 0xD800 or high > 0xDFFF for low, high in terminal.ranges)
+    return isinstance(terminal, Text) or terminal.negated or bool(terminal.spelling or terminal.ids)
+
+
+def _parts(grammar: Grammar, names: Iterable[str]) -> list[Expression]:
+    # By identity: readers share subexpressions, and hashing one by value would walk all of it.
+    found: dict[int, Expression] = {}
+    pending = [grammar.rules[name].body for name in names]
+    while pending:
+        part = pending.pop()
+        if id(part) not in found:
+            found[id(part)] = part
+            pending.extend(
+                [grammar.rules[part.rule].body] if isinstance(part, RuleReference) else children(part)
+            )
+    return list(found.values())
+
+
+@dataclass(slots=True)
+class _Fact:
+    """True once `missing` of the facts that it depends on are."""
+
+    missing: int = 1
+    dependents: list[_Fact] = field(default_factory=list)
+
+
+class _Derivations:
+    """Which expressions derive a string of the terminals that pass a test.
+
+    Truth spreads from the terminals and crosses each dependency once, in linear time. The exception is a
+    graph whose `max_edges` could cut off its shortest path: it is searched again when an edge turns true.
+    """
+
+    def __init__(self, grammar: Grammar, passes: Callable[[Text | Characters | Token], bool]) -> None:
+        parts = _parts(grammar, grammar.rules)
+        self._grammar = grammar
+        self._facts = {id(part): _Fact() for part in parts}
+        self._given = _Fact()
+        self._tight_graphs: dict[int, Graph] = {}
+        for part in parts:
+            self._connect(part, passes)
+        self._spread()
+
+    def holds(self, expression: Expression) -> bool:
+        return self._facts[id(expression)].missing <= 0
+
+    def _connect(self, part: Expression, passes: Callable[[Text | Characters | Token], bool]) -> None:
+        fact = self._facts[id(part)]
+        match part:
+            case Sequence(()) | Repeat(minimum=0):
+                self._given.dependents.append(fact)
+            case Sequence() | Choice() | Repeat():
+                fact.missing = len(part.items) if isinstance(part, Sequence) else 1
+                for child in children(part):
+                    self._facts[id(child)].dependents.append(fact)
+            case RuleReference(rule):
+                self._facts[id(self._grammar.rules[rule].body)].dependents.append(fact)
+            case Graph():
+                self._connect_graph(part)
+            case _ if passes(part):
+                self._given.dependents.append(fact)
+
+    def _connect_graph(self, graph: Graph) -> None:
+        reached: defaultdict[int, _Fact] = defaultdict(_Fact)
+        if graph.max_edges is not None and graph.max_edges < len({edge[0] for edge in graph.edges}):
+            for fact in (self._given, *(self._facts[id(label)] for label in children(graph))):
+                fact.dependents.append(alarm := _Fact())
+                self._tight_graphs[id(alarm)] = graph
+            return
+        self._given.dependents.append(reached[0])
+        for source, label, target in graph.edges:
+            crossed = _Fact(2, [reached[target]])
+            reached[source].dependents.append(crossed)
+            self._facts[id(label)].dependents.append(crossed)
+        for state in graph.accepting:
+            reached[state].dependents.append(self._facts[id(graph)])
+
+    def _spread(self) -> None:
+        pending = [self._given]
+        to_search: dict[int, Graph] = {}
+        while pending or to_search:
+            if not pending:
+                _, graph = to_search.popitem()
+                shortest = edges_to_accept(graph, self.holds).get(0)
+                if shortest is not None and shortest <= (graph.max_edges or 0):
+                    pending.append(self._facts[id(graph)])
+                continue
+            fact = pending.pop()
+            fact.missing -= 1
+            if fact.missing == 0:
+                pending.extend(fact.dependents)
+                if alarmed := self._tight_graphs.get(id(fact)):
+                    to_search[id(alarmed)] = alarmed

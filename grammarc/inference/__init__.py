@@ -1,0 +1,118 @@
+"""`generate`, `stream` and `choose`. Unlike the runtime's forms, the first two also take grammar source."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
+
+from grammarc.compiling.cache import compile_cached
+from grammarc.grammar import Grammar
+from grammarc.syntax import GrammarInput, ReadOptions, source_of, syntax_of
+from grammarc_runtime.base.arguments import checked_switch
+from grammarc_runtime.base.errors import ArgumentError, GrammarWarning
+from grammarc_runtime.base.limits import Limits
+from grammarc_runtime.llama.entry import backend_and_prompt
+from grammarc_runtime.search.choice import option_probabilities
+from grammarc_runtime.search.options import SearchOptions, checked_settings
+from grammarc_runtime.search.results import Result
+from grammarc_runtime.search.running import Stream, check_streamable, run_search
+from grammarc_runtime.tokens.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from grammarc_runtime.llama.model import Model, Prompt
+    from grammarc_runtime.masks.compiled import CompiledGrammar
+
+AnyGrammar: TypeAlias = "CompiledGrammar | Grammar | GrammarInput"
+
+# Enough for a line break and deep indentation.
+DEFAULT_MAX_IGNORED = 20
+
+
+class GrammarOptions(ReadOptions, total=False):
+    syntax: str | None
+    limits: Limits | None
+
+
+class GenerateOptions(SearchOptions, GrammarOptions, total=False):
+    """The options of the search, and those of `compile` for a grammar given as source."""
+
+
+def generate(
+    model: Model, grammar: AnyGrammar, prompt: Prompt, **options: Unpack[GenerateOptions]
+) -> list[Result]:
+    """Search for the sentences of `grammar` that best continue `prompt`: raw text, or chat messages.
+
+    `grammar` is a compiled grammar, the Path of a `.grc` file, or anything that `compile` takes, which is
+    then compiled through a cache. The search is greedy unless the options say otherwise. Every result is a
+    whole sentence of at most `max_tokens` tokens, or BudgetError is raised before any decoding.
+    """
+    for_grammar, for_search = _split(options)
+    settings = checked_settings(for_search)
+    backend, tokens = backend_and_prompt(model, prompt)
+    return run_search(backend, compiled_for(grammar, model.vocabulary, **for_grammar), tokens, settings)
+
+
+def stream(model: Model, grammar: AnyGrammar, prompt: Prompt, **options: Unpack[GenerateOptions]) -> Stream:
+    """`generate` for one greedy or sampled text: an iterator of its pieces, with a `result` at the end."""
+    for_grammar, for_search = _split(options)
+    settings = checked_settings(for_search)
+    check_streamable(settings)
+    backend, tokens = backend_and_prompt(model, prompt)
+    return Stream(backend, compiled_for(grammar, model.vocabulary, **for_grammar), tokens, settings)
+
+
+def choose(
+    model: Model,
+    options: Iterable[str],
+    prompt: Prompt,
+    *,
+    count_end: bool = True,
+    reuse_prefix: bool = False,
+) -> dict[str, float]:
+    """The probability of each option as the continuation of `prompt`, the likeliest first. They sum to 1.
+
+    With `count_end`, an option's score includes the probability that the model stops after it.
+    """
+    backend, tokens = backend_and_prompt(model, prompt)
+    return option_probabilities(
+        backend,
+        options,
+        tokens,
+        count_end=checked_switch("count_end", count_end),
+        reuse_prefix=checked_switch("reuse_prefix", reuse_prefix),
+    )
+
+
+def compiled_for(
+    grammar: AnyGrammar, vocabulary: Vocabulary, *, progress: bool = False, **options: Unpack[GrammarOptions]
+) -> CompiledGrammar:
+    """Load or compile a grammar for generating with, which bounds a Lark grammar's ignored whitespace."""
+    from grammarc_runtime.masks.compiled import CompiledGrammar, load
+
+    if isinstance(grammar, os.PathLike) and Path(grammar).suffix.lower() == ".grc":
+        grammar = load(Path(grammar))
+    if isinstance(grammar, CompiledGrammar):
+        if given := [name for name, value in options.items() if value is not None]:
+            raise ArgumentError(f"{given[0]} has no effect on a compiled grammar; give it when compiling")
+        return grammar
+    if (
+        not isinstance(grammar, Grammar)
+        and options.get("max_ignored") is None
+        and syntax_of(grammar, options.get("syntax")) == "lark"
+        and "%ignore" in source_of(grammar).text
+    ):
+        options["max_ignored"] = DEFAULT_MAX_IGNORED
+        notice = (
+            f"each run of ignored whitespace is bounded to {DEFAULT_MAX_IGNORED} characters, so that the "
+            "model cannot fill its budget with it; choose the bound with max_ignored (--max-ignored N)"
+        )
+        warnings.warn(GrammarWarning(notice), stacklevel=3)
+    return compile_cached(grammar, vocabulary, progress=progress, **options)
+
+
+def _split(options: GenerateOptions) -> tuple[Any, dict[str, object]]:
+    for_grammar = {name: value for name, value in options.items() if name in GrammarOptions.__annotations__}
+    return for_grammar, {name: value for name, value in options.items() if name not in for_grammar}

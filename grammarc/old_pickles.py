@@ -1,0 +1,14 @@
+"""Where the classes and functions that saved pickles name are now."""
+
+from grammarc_runtime.old_pickles import moved
+
+moved("grammarc.compiler", "grammarc", "compile")
+moved(
+    "grammarc.expressions",
+    "grammarc.grammar.expressions",
+    *("Characters", "Choice", "Graph", "Repeat", "Sequence", "Text", "Token"),
+    Reference="RuleReference",
+)
+moved("grammarc.lazy_grammar", "grammarc", "lazy")
+moved("grammarc.source", "grammarc.grammar.source", "Source")
+moved("grammarc.tools.conversation", "grammarc", "chat")

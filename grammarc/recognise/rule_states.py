@@ -1,0 +1,182 @@
+"""The recogniser's view of a grammar: one automaton over characters for each rule, built as it is visited.
+
+Only moves that can lead to the end of their rule are made, so a text that reaches any state can be finished.
+A counted repeat and a graph with `max_edges` are not unrolled: whoever walks them carries a count. Each of
+their edges is one read or one call, so that one count is enough however deeply they nest.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import NamedTuple, TypeAlias
+
+from grammarc.grammar import Grammar
+from grammarc.grammar.analysis import edges_to_accept, nullability, productivity
+from grammarc.grammar.expressions import (
+    Characters,
+    Choice,
+    Expression,
+    Graph,
+    Repeat,
+    RuleReference,
+    Sequence,
+    Text,
+    Token,
+)
+
+
+class Letter(NamedTuple):
+    """One character of a literal, which is kept whole for messages."""
+
+    literal: str
+    position: int
+
+
+Readable: TypeAlias = Letter | Characters
+
+
+@dataclass(slots=True)
+class Moves:
+    """A jump reads nothing and clears the count; a read or a call adds one to it."""
+
+    jumps: list[State] = field(default_factory=list)
+    reads: list[tuple[Readable, State]] = field(default_factory=list)
+    calls: list[tuple[Routine, State]] = field(default_factory=list)
+
+
+@dataclass(eq=False)
+class State:
+    """Jumps need a count of at least `minimum`. Past `maximum`, the count could no longer be kept to."""
+
+    routine: Routine
+    make_moves: Callable[[], Moves] = Moves
+    minimum: int = 0
+    maximum: int | None = None
+
+    @cached_property
+    def moves(self) -> Moves:
+        return self.make_moves()
+
+    def count_on_arrival(self, count: int) -> int | None:
+        """The count after a read or a call that leads here; None if there is no room for it."""
+        if self.maximum is None:
+            return min(count + 1, self.minimum)
+        return count + 1 if count < self.maximum else None
+
+
+class Routine:
+    """What can be called: a rule, or the item of a counted repeat."""
+
+    def __init__(self, label: str | None, body: Expression) -> None:
+        self.label, self.body = label, body
+        self.end = State(self)
+        self.start = self.end
+
+
+class RuleStates:
+    def __init__(self, grammar: Grammar) -> None:
+        # Not the grammar itself, which is the weak key of the cache that holds this object.
+        self._rules = grammar.rules
+        self._is_productive = productivity(grammar)
+        self._is_nullable = nullability(grammar)
+        self._routines: dict[str | int, Routine] = {}
+        outside = Routine(None, RuleReference(grammar.root))
+        self.accept = State(outside)
+        self.start = State(outside)
+        if self._is_productive(grammar.rules[grammar.root].body):
+            self.start = self._enter(RuleReference(grammar.root), self.accept)
+
+    def _routine(self, key: str | int, body: Expression, label: str | None = None) -> Routine:
+        if key not in self._routines:
+            routine = Routine(label, body)
+            routine.start = self._enter(body, routine.end)
+            self._routines.setdefault(key, routine)
+        return self._routines[key]
+
+    def _enter(self, expression: Expression, then: State) -> State:
+        """The state that matches a productive `expression` and goes on to `then`."""
+        match expression:
+            case Sequence(items):
+                for item in reversed(items):
+                    then = self._enter(item, then)
+                return then
+            case Text("") | Repeat(maximum=0):
+                return then
+            case Repeat(item) if not self._is_productive(item):
+                return then
+            case Repeat(item, 1, 1):
+                return self._enter(item, then)
+        return State(then.routine, partial(self._moves, expression, then))
+
+    def _moves(self, expression: Expression, then: State) -> Moves:
+        match expression:
+            case Text(text) | Token(str(text)):
+                return self._spell(text, 0, then)
+            case Characters():
+                return Moves(reads=[(expression, then)])
+            case RuleReference(name):
+                rule = self._rules[name]
+                skip = [then] if self._is_nullable(rule.body) else []
+                return Moves(skip, calls=[(self._routine(name, rule.body, rule.label), then)])
+            case Choice(options):
+                return Moves([self._enter(option, then) for option in options if self._is_productive(option)])
+            case Repeat():
+                return self._repeat(expression, then)
+            case Graph():
+                return self._graph(expression, then)
+        raise AssertionError(f"{expression} has no moves of its own")
+
+    def _spell(self, text: str, position: int, then: State) -> Moves:
+        if position + 1 < len(text):
+            then = State(then.routine, partial(self._spell, text, position + 1, then))
+        return Moves(reads=[(Letter(text, position), then)])
+
+    def _repeat(self, repeat: Repeat, then: State) -> Moves:
+        if repeat.maximum == 1:
+            return Moves([self._enter(repeat.item, then), then])
+        # Empty iterations can make up any minimum, so they are never counted.
+        minimum = 0 if self._is_nullable(repeat.item) else repeat.minimum
+        if repeat.maximum is None and minimum <= 1:
+            again = State(then.routine, lambda: Moves([first, then]))
+            first = self._enter(repeat.item, again)
+            return Moves([first if minimum else again])
+        moves = Moves([then])
+        loop = State(then.routine, lambda: moves, minimum, repeat.maximum)
+        self._add_counted_edge(moves, repeat.item, loop)
+        return Moves([loop])
+
+    def _graph(self, graph: Graph, then: State) -> Moves:
+        distances = edges_to_accept(graph, self._is_productive)
+        edges = defaultdict(list)
+        for source, label, target in graph.edges:
+            if target in distances and self._is_productive(label):
+                edges[source].append((label, target))
+
+        def moves_from(number: int) -> Moves:
+            moves = Moves([then] if number in graph.accepting else [])
+            for label, target in edges[number]:
+                if graph.max_edges is not None:
+                    self._add_counted_edge(moves, label, states[target])
+                else:
+                    # Going straight to `then` lets a call on a last edge be seen as a tail call.
+                    moves.jumps.append(self._enter(label, states[target] if edges[target] else then))
+            return moves
+
+        states = {
+            number: State(
+                then.routine,
+                partial(moves_from, number),
+                maximum=None if graph.max_edges is None else graph.max_edges - distance,
+            )
+            for number, distance in distances.items()
+        }
+        return Moves([states[0]])
+
+    def _add_counted_edge(self, moves: Moves, label: Expression, target: State) -> None:
+        if isinstance(label, Characters):
+            moves.reads.append((label, target))
+        else:
+            moves.calls.append((self._routine(id(label), label), target))

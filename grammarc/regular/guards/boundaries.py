@@ -1,0 +1,161 @@
+"""All that one lexeme needs to know of those before it.
+
+A *boundary* is a number for a pair: what lookbehinds have seen of the text so far, and the guard, the
+language that the whole rest of the text must be in. `START` has seen nothing and allows anything.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from functools import cache, lru_cache
+from typing import TypeAlias
+
+from grammarc.grammar.expressions import Ranges
+from grammarc.regular.dfa import Dfa, Edges, common_ranges, determinize, explore, follow, overlay
+from grammarc.regular.guards.lexemes import Endings, Ignored, Lexeme, find_endings, looks_outside_error
+from grammarc.regular.regex.classes import shorthand_ranges
+from grammarc.regular.regex.machine import Machine
+from grammarc.regular.regex.tree import looks_back
+from grammarc_runtime.base.limits import Limits
+
+Scan: TypeAlias = tuple[tuple[int, Dfa], ...]
+"""Each boundary that a lexeme can lead to, with the texts that lead there."""
+
+START = 0
+
+
+class Boundaries:
+    def __init__(self, lexemes: Iterable[Lexeme], limits: Limits) -> None:
+        self._limits = limits
+        self._looking_back = dict.fromkeys(lexeme for lexeme in lexemes if looks_back(lexeme.node))
+        for lexeme in self._looking_back:
+            if lexeme.ends_early:
+                raise looks_outside_error(lexeme)
+        what = next((lexeme.what for lexeme in self._looking_back), "lookbehind")
+        shared = self._shared = Machine([lexeme.node for lexeme in self._looking_back], limits, what)
+        self._contexts, self._context_rows = explore(
+            shared.text_start,
+            lambda context: ((ranges, after) for ranges, (_, after) in shared.moves((), context)),
+            limits,
+            what,
+        )
+        self._pairs = [(0, Dfa.anything())]
+        self._numbers = {self._pairs[START]: START}
+        self.scan = cache(self._scan)
+        self._endings = cache(self._find_endings)
+        self._leave = cache(self._boundary_after)
+
+    def may_end(self, boundary: int) -> bool:
+        return 0 in self._pairs[boundary][1].accepting
+
+    def _scan(self, lexeme: Lexeme | Ignored, boundary: int) -> Scan:
+        if isinstance(lexeme, Ignored):
+            return _IgnoredRuns(self, lexeme).scan(boundary, self._limits)
+        context, guard = self._pairs[boundary]
+        if len(lexeme.spellings) == 1:
+            return self._scan_literal(lexeme.spellings[0], boundary)
+        endings = self._endings(lexeme, context if lexeme in self._looking_back else None)
+
+        def successors(
+            key: tuple[tuple[int, int], int],
+        ) -> Iterator[tuple[Ranges, tuple[tuple[int, int], int]]]:
+            (state, guarded), seen = key
+            return overlay(overlay(endings.rows[state], guard.transitions[guarded]), self._context_rows[seen])
+
+        keys, rows = explore(((0, 0), context), successors, self._limits, lexeme.what)
+        ends: dict[int, set[int]] = defaultdict(set)
+        for number, ((state, guarded), seen) in enumerate(keys):
+            if state in endings.guards:
+                after = self._leave(seen, guard, guarded, endings.guards[state])
+                if after is not None:
+                    ends[after].add(number)
+        return _languages(rows, ends)
+
+    def _scan_literal(self, text: str, boundary: int) -> Scan:
+        """Grammars list literals by the thousand, and a literal needs no automaton to find its end."""
+        context, guard = self._pairs[boundary]
+        seen, guarded = follow(self._context_rows, context, text), follow(guard.transitions, 0, text)
+        if seen is None or guarded is None:
+            return ()
+        after = self._leave(seen, guard, guarded, Dfa.anything())
+        chain = (_only_edge(character, at) for at, character in enumerate(text, 1))
+        return () if after is None else ((after, Dfa((*chain, ()), frozenset({len(text)}))),)
+
+    def _find_endings(self, lexeme: Lexeme, context: int | None) -> Endings:
+        if context is not None:
+            return find_endings(lexeme, self._shared, self._contexts[context])
+        machine = Machine([lexeme.node], self._limits, lexeme.what)
+        return find_endings(lexeme, machine, machine.text_start)
+
+    def _boundary_after(self, context: int, guard: Dfa, state: int, added: Dfa) -> int | None:
+        what = "keeping track of where terminals may end"
+        both = guard.after(state).intersect(added, limits=self._limits, what=what)
+        if both.is_empty:
+            return None
+        number = self._numbers.setdefault((context, both), len(self._pairs))
+        if number == len(self._pairs):
+            self._pairs.append((context, both))
+        return number
+
+
+@lru_cache(maxsize=4096)
+def _only_edge(character: str, target: int) -> Edges:
+    return ((((ord(character), ord(character)),), target),)
+
+
+def _languages(rows: list[Edges], ends: dict[int, set[int]]) -> Scan:
+    return tuple((boundary, Dfa.minimal(rows, states)) for boundary, states in sorted(ends.items()))
+
+
+def blank_texts(texts: Dfa) -> Dfa:
+    """Those that are whitespace alone. Having any is what tells spacing from comments."""
+    return texts.intersect(Dfa((((shorthand_ranges(r"\s"), 0),),), frozenset({0})))
+
+
+# Within one ignored lexeme: its texts, the state in them, the boundary they lead to, and the length of the
+# current run of whitespace, or None where that is not counted.
+_Place: TypeAlias = tuple[Dfa, int, int, int | None]
+
+
+class _IgnoredRuns:
+    """Determinizes runs of ignored lexemes, so that a parser is in one state however many there are."""
+
+    def __init__(self, boundaries: Boundaries, ignored: Ignored) -> None:
+        self._boundaries, self._ignored = boundaries, ignored
+        self._is_spacing = cache(lambda texts: not blank_texts(texts).is_empty)
+
+    def scan(self, boundary: int, limits: Limits) -> Scan:
+        bound = self._ignored.max_whitespace
+        what = "%ignore" if bound is None else f"%ignore with max_ignored = {bound:,}"
+        start: frozenset[_Place] = frozenset({(Dfa.of_strings([""]), 0, boundary, 0)})
+        keys, rows = explore(start, self._successors, limits, what)
+        ends: dict[int, set[int]] = defaultdict(set)
+        for number, places in enumerate(keys):
+            for texts, state, after, _ in places:
+                if state in texts.accepting:
+                    ends[after].add(number)
+        return _languages(rows, ends)
+
+    def _successors(self, places: frozenset[_Place]) -> list[tuple[Ranges, frozenset[_Place]]]:
+        # Sorted, so that boundaries are numbered alike in every run.
+        ended = sorted({(after, run or 0) for texts, state, after, run in places if state in texts.accepting})
+        begun = [place for after, run in ended for place in self._begin(after, run)]
+        moves = [move for place in (*places, *begun) for move in self._moves(place)]
+        return sorted(determinize(moves), key=lambda edge: edge[0])
+
+    def _begin(self, boundary: int, run: int) -> Iterator[_Place]:
+        for lexeme in self._ignored.lexemes:
+            scan = self._boundaries.scan(lexeme, boundary)
+            counted = self._ignored.max_whitespace is not None and any(self._is_spacing(t) for _, t in scan)
+            yield from ((texts, 0, after, run if counted else None) for after, texts in scan)
+
+    def _moves(self, place: _Place) -> Iterator[tuple[Ranges, _Place]]:
+        texts, state, after, run = place
+        for ranges, target in texts.transitions[state]:
+            if run is None:
+                yield ranges, (texts, target, after, None)
+                continue
+            yield common_ranges(ranges, shorthand_ranges(r"\S")), (texts, target, after, 0)
+            if run != self._ignored.max_whitespace:
+                yield common_ranges(ranges, shorthand_ranges(r"\s")), (texts, target, after, run + 1)

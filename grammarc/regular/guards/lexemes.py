@@ -1,0 +1,94 @@
+"""Where a match of one regex may end, and what the text after it must then be like."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from grammarc.grammar.expressions import Ranges
+from grammarc.regular.dfa import Dfa, Edges, explore
+from grammarc.regular.regex.machine import ALWAYS, DONE, MATCHED, Context, Machine, Thread, Threads, assume
+from grammarc.regular.regex.tree import Node
+from grammarc_runtime.base.errors import GrammarError, Location
+
+_State: TypeAlias = tuple[Threads, Context]
+
+
+@dataclass(frozen=True, eq=False)
+class Lexeme:
+    """A regex that takes the one match which `re.match` finds where it stands. `what` is for messages."""
+
+    node: Node
+    what: str
+    label: str | None = None
+    location: Location | None = None
+    # Every text that it can match, if it is made of string literals alone.
+    spellings: tuple[str, ...] = ()
+    # Whether it may also take the match that `re.match` finds in any prefix of that match.
+    ends_early: bool = False
+
+
+@dataclass(frozen=True)
+class Ignored:
+    """Any run of these lexemes. `max_whitespace` bounds consecutive whitespace, except in comments."""
+
+    lexemes: tuple[Lexeme, ...]
+    max_whitespace: int | None = None
+    location: Location | None = None
+
+
+@dataclass(frozen=True)
+class Endings:
+    """A deterministic automaton. A match may end in a state of `guards`, if the rest of the text is in it."""
+
+    rows: list[Edges]
+    guards: dict[int, Dfa]
+
+
+def find_endings(lexeme: Lexeme, machine: Machine, context: Context) -> Endings:
+    def successors(state: _State) -> Iterator[tuple[Ranges, _State]]:
+        if running := _still_running(state[0]):
+            for ranges, (threads, following) in machine.moves(running, state[1]):
+                if threads:
+                    yield ranges, (_up_to_match(threads), following)
+
+    start = (_up_to_match(machine.begin(lexeme.node, context)), context)
+    states, rows = explore(start, successors, machine.limits, lexeme.what)
+    guards = {}
+    for number, (threads, here) in enumerate(states):
+        ended = [(rank, conditions) for rank, (todo, conditions) in enumerate(threads) if todo == DONE]
+        if ended and lexeme.ends_early:
+            if any(conditions != ALWAYS for _, conditions in ended):
+                raise looks_outside_error(lexeme)
+            guards[number] = Dfa.anything()
+        elif ended:
+            # A match stands only if every thread that `re` would try before it fails.
+            winners = (assume(conditions, False, threads[:rank]) for rank, conditions in ended)
+            guards[number] = machine.language([(DONE, won) for won in winners if won is not None], here)
+    return Endings(rows, guards)
+
+
+def looks_outside_error(lexeme: Lexeme) -> GrammarError:
+    return GrammarError(
+        f"{lexeme.what} has a lookaround, anchor or possessive repeat that looks outside its own text, "
+        "which cannot be enforced with the dynamic_complete lexer; remove it, or use the dynamic lexer",
+        lexeme.location,
+    )
+
+
+def _up_to_match(threads: Threads) -> Threads:
+    """`re` never gets to the threads behind a certain match."""
+    return threads[: threads.index(MATCHED) + 1] if MATCHED in threads else threads
+
+
+def _still_running(threads: Threads) -> Threads:
+    """The unfinished threads, each assuming that the matches preferred to it turn out not to hold."""
+    running: list[Thread] = []
+    ended: list[Thread] = []
+    for todo, conditions in threads:
+        if todo == DONE:
+            ended.append((todo, conditions))
+        elif (kept := assume(conditions, False, ended)) is not None:
+            running.append((todo, kept))
+    return tuple(running)

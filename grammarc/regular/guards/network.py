@@ -1,0 +1,153 @@
+"""Rules as one network of states, and the lexemes that can come next at each state."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from grammarc.grammar import Rule
+from grammarc.grammar.expressions import Choice, Expression, Repeat, RuleReference, Sequence, walk
+from grammarc.regular.guards.lexemes import Ignored, Lexeme
+
+END_OF_TEXT = 1
+
+
+@dataclass(frozen=True)
+class Routine:
+    """A rule's first and last state. A counted one loops at `entry`, with no regard for its `count`."""
+
+    entry: int
+    exit: int
+    rule: Rule
+    count: Repeat | None = None
+
+
+class Network:
+    """The rules that `root` reaches. Their bodies hold only references, to rules or to `symbols`.
+
+    `edges[state]` lists (name, target), with None for an empty edge. `upcoming[state]` has END_OF_TEXT, and
+    bit i + 1 for `lexemes[i]`, if that may be the next thing read. It may have more bits, never fewer.
+    """
+
+    def __init__(self, rules: Mapping[str, Rule], root: str, symbols: Mapping[str, Lexeme | Ignored]) -> None:
+        self.symbols = symbols
+        self.routines: dict[str, Routine] = {}
+        self.edges: list[list[tuple[str | None, int]]] = []
+        # Ignored ones come first, so that the many states at which only they can come have short bitsets.
+        ignored = [part for each in symbols.values() if isinstance(each, Ignored) for part in each.lexemes]
+        self._numbers = {lexeme: number for number, lexeme in enumerate(dict.fromkeys(ignored))}
+        self._rules = dict(rules)
+        self._pending = [root]
+        while self._pending:
+            name = self._pending.pop()
+            if name not in self.routines and name not in symbols:
+                routine = self.routines[name] = Routine(self._state(), self._state(), self._rules[name])
+                self._connect(routine.rule.body, routine.entry, routine.exit)
+        self.nullable = self._find_nullable()
+        self.upcoming = self._find_upcoming(root)
+        self.lexemes = list(self._numbers)
+
+    def _state(self) -> int:
+        self.edges.append([])
+        return len(self.edges) - 1
+
+    def _connect(self, expression: Expression, source: int, target: int) -> None:
+        match expression:
+            case RuleReference(name):
+                self.edges[source].append((name, target))
+                self._pending.append(name)
+            case Sequence(()):
+                self.edges[source].append((None, target))
+            case Sequence((*items, last)):
+                for item in items:
+                    middle = self._state()
+                    self._connect(item, source, middle)
+                    source = middle
+                self._connect(last, source, target)
+            case Choice(options):
+                for option in options:
+                    self._connect(option, source, target)
+            case Repeat(item, 0 | 1 as minimum, 1 | None as maximum):
+                before, after = (source, target) if maximum else (self._state(), self._state())
+                self._connect(item, before, after)
+                if maximum is None:
+                    self.edges[source].append((None, before))
+                    self.edges[after] += [(None, before), (None, target)]
+                if minimum == 0:
+                    self.edges[source].append((None, target))
+            case Repeat(item, minimum, maximum, location):
+                entry, end = self._state(), self._state()
+                name, each = f"%count{entry}", f"%item{entry}"
+                self._rules[each] = Rule(item)
+                count = Repeat(RuleReference(each), minimum, maximum, location)
+                self.routines[name] = Routine(entry, end, Rule(count), count)
+                self._connect(count.item, entry, entry)
+                self.edges[entry].append((None, end))
+                self.edges[source].append((name, target))
+
+    def _find_nullable(self) -> set[str]:
+        nullable = {
+            name
+            for name, symbol in self.symbols.items()
+            if isinstance(symbol, Ignored) or symbol.node.min_width == 0
+        }
+        users = defaultdict(list)
+        for name, routine in self.routines.items():
+            for used in {part.rule for part in walk(routine.rule.body) if isinstance(part, RuleReference)}:
+                users[used].append(name)
+        pending = dict.fromkeys(self.routines)
+        while pending:
+            name, _ = pending.popitem()
+            if name not in nullable and _can_be_empty(self.routines[name].rule.body, nullable):
+                nullable.add(name)
+                pending.update(dict.fromkeys(users[name]))
+        return nullable
+
+    def _find_upcoming(self, root: str) -> list[int]:
+        bits = [0] * len(self.edges)
+        skips, entries, returns = [], [], []
+        for source, edges in enumerate(self.edges):
+            for name, target in edges:
+                if name is None or name in self.nullable:
+                    skips.append((target, source))
+                if name in self.routines:
+                    entries.append((self.routines[name].entry, source))
+                    returns.append((target, self.routines[name].exit))
+                elif name is not None:
+                    symbol = self.symbols[name]
+                    for lexeme in symbol.lexemes if isinstance(symbol, Ignored) else (symbol,):
+                        bits[source] |= 2 << self._numbers.setdefault(lexeme, len(self._numbers))
+        # What follows a rule at one call must not flow out through its entry to the other calls.
+        _spread(bits, skips + entries)
+        bits[self.routines[root].exit] |= END_OF_TEXT
+        _spread(bits, skips + returns)
+        return bits
+
+
+def _can_be_empty(expression: Expression, nullable: set[str]) -> bool:
+    match expression:
+        case Sequence(items):
+            return all(_can_be_empty(item, nullable) for item in items)
+        case Choice(options):
+            return any(_can_be_empty(option, nullable) for option in options)
+        case Repeat(item, minimum):
+            return minimum == 0 or _can_be_empty(item, nullable)
+    return isinstance(expression, RuleReference) and expression.rule in nullable
+
+
+def _spread(bits: list[int], flows: list[tuple[int, int]]) -> None:
+    """Add bits until, for each flow (from, to), `to` has all that `from` has."""
+    receivers = defaultdict(list)
+    for giver, receiver in flows:
+        receivers[giver].append(receiver)
+    pending = dict.fromkeys(receivers)
+    # With thousands of lexemes a bitset is long, and most states have the same one as some other.
+    distinct: dict[int, int] = {}
+    while pending:
+        giver, _ = pending.popitem()
+        for receiver in receivers[giver]:
+            if bits[giver] & ~bits[receiver]:
+                both = bits[receiver] | bits[giver]
+                bits[receiver] = distinct.setdefault(both, both)
+                pending[receiver] = None

@@ -1,0 +1,224 @@
+"""Copies each rule for the boundaries that it can begin and end at.
+
+First the network is walked together with the boundaries. Wherever two boundaries treat all the upcoming
+lexemes alike, one stands for both, which drops most guards at once. Then the copies that lie on a way from
+the start of the text to its end are written out.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from functools import cache, reduce
+from typing import NamedTuple, TypeAlias
+
+from grammarc.grammar import Rule
+from grammarc.grammar.expressions import EMPTY, Characters, Expression, Graph, RuleReference, Text, choice
+from grammarc.regular.dfa import Dfa, set_bits
+from grammarc.regular.guards.boundaries import START, Boundaries
+from grammarc.regular.guards.counts import Steps, repeat_steps
+from grammarc.regular.guards.lexemes import Ignored, Lexeme
+from grammarc.regular.guards.network import END_OF_TEXT, Network
+from grammarc_runtime.base.errors import Location
+from grammarc_runtime.base.limits import Limits, limit_error
+
+_Node: TypeAlias = tuple[int, int]
+"""A state of the network and a boundary."""
+
+# An edge here costs about as much as this many states do later on.
+_STATES_PER_EDGE = 10
+_EMPTY_TEXT = Dfa.of_strings([""])
+
+
+class _Copy(NamedTuple):
+    rule: str
+    before: int
+    after: int
+
+
+class _Piece(NamedTuple):
+    """Those texts of a lexeme that fit where it stands."""
+
+    symbol: str
+    texts: Dfa
+
+
+_Label: TypeAlias = _Copy | _Piece | None
+
+
+@dataclass(eq=False)
+class _Call:
+    """A rule entered at one boundary. `callers` holds each calling node and the state that it returns to."""
+
+    rule: str
+    before: int
+    incoming: dict[_Node, list[tuple[_Node, _Label]]] = field(default_factory=dict)
+    afters: list[int] = field(default_factory=list)
+    callers: list[tuple[_Call, _Node, int]] = field(default_factory=list)
+
+
+def compile_guards(
+    rules: Mapping[str, Rule], root: str, symbols: Mapping[str, Lexeme | Ignored], limits: Limits
+) -> dict[str, Rule]:
+    """Context-free rules for the same language, with the same `root`. See `Network` for the arguments."""
+    walk = _Walk(Network(rules, root, symbols), limits)
+    call = walk.finish(root)
+    writer = _Writer(walk)
+    ends = [after for after in call.afters if walk.boundaries.may_end(after)]
+    body = choice(*(writer.expression(_Copy(root, START, after)) for after in ends))
+    return {root: Rule(body, None, rules[root].location), **writer.finish()}
+
+
+class _Walk:
+    def __init__(self, network: Network, limits: Limits) -> None:
+        self.network, self.limits = network, limits
+        self.boundaries = Boundaries(network.lexemes, limits)
+        self.calls: dict[tuple[str, int], _Call] = {}
+        self._pending: list[tuple[_Call, _Node]] = []
+        self._stand_ins: dict[int, dict[Hashable, int]] = {}
+        self._stand_in = cache(self._find_stand_in)
+        self._pieces = cache(self._find_pieces)
+        self._states_left = limits.max_states
+
+    def finish(self, root: str) -> _Call:
+        first = self._enter(root, START)
+        for call, node in self._pending:
+            self._visit(call, node)
+        return first
+
+    def spend(self, states: int) -> None:
+        self._states_left -= states
+        if self._states_left < 0:
+            raise limit_error(self.limits, "max_states", "keeping track of where terminals may end")
+
+    def _visit(self, call: _Call, node: _Node) -> None:
+        state, boundary = node
+        if state == self.network.routines[call.rule].exit:
+            call.afters.append(boundary)
+            for caller, source, target in call.callers:
+                self._link(caller, source, _Copy(call.rule, call.before, boundary), target, boundary)
+        for name, target in self.network.edges[state]:
+            if name is None:
+                self._link(call, node, None, target, boundary)
+            elif name in self.network.routines:
+                callee = self._enter(name, boundary)
+                callee.callers.append((call, node, target))
+                for after in callee.afters:
+                    self._link(call, node, _Copy(name, callee.before, after), target, after)
+            else:
+                for after, texts in self._pieces(name, boundary, self.network.upcoming[target]):
+                    self._link(call, node, _Piece(name, texts), target, after)
+
+    def _enter(self, rule: str, boundary: int) -> _Call:
+        entry = self.network.routines[rule].entry
+        before = self._stand_in(boundary, self.network.upcoming[entry])
+        if (rule, before) not in self.calls:
+            call = self.calls[rule, before] = _Call(rule, before, {(entry, before): []})
+            self._pending.append((call, (entry, before)))
+        return self.calls[rule, before]
+
+    def _link(self, call: _Call, source: _Node, label: _Label, state: int, boundary: int) -> None:
+        self.spend(_STATES_PER_EDGE)
+        target = (state, self._stand_in(boundary, self.network.upcoming[state]))
+        if target not in call.incoming:
+            call.incoming[target] = []
+            self._pending.append((call, target))
+        call.incoming[target].append((source, label))
+
+    def _find_pieces(self, name: str, boundary: int, upcoming: int) -> list[tuple[int, Dfa]]:
+        groups = defaultdict(list)
+        for after, texts in self.boundaries.scan(self.network.symbols[name], boundary):
+            groups[self._stand_in(after, upcoming)].append(texts)
+        return [(after, reduce(self._union, group)) for after, group in groups.items()]
+
+    def _union(self, first: Dfa, second: Dfa) -> Dfa:
+        return first.union(second, limits=self.limits, what="a terminal")
+
+    def _find_stand_in(self, boundary: int, upcoming: int) -> int:
+        """The first boundary met that none of the upcoming lexemes can tell from this one."""
+        if boundary == START:
+            return START
+        if upcoming not in self._stand_ins:
+            self._stand_ins[upcoming] = {self._behaviour(START, upcoming): START}
+        return self._stand_ins[upcoming].setdefault(self._behaviour(boundary, upcoming), boundary)
+
+    def _behaviour(self, boundary: int, upcoming: int) -> Hashable:
+        scans = [self.boundaries.scan(self.network.lexemes[bit], boundary) for bit in set_bits(upcoming >> 1)]
+        self.spend(len(scans) + sum(len(texts.transitions) for scan in scans for _, texts in scan) // 16)
+        return bool(upcoming & END_OF_TEXT) and self.boundaries.may_end(boundary), *scans
+
+
+class _Writer:
+    def __init__(self, walk: _Walk) -> None:
+        self._walk = walk
+        self._rules: dict[str, Rule] = {}
+        self._copies: list[tuple[str, _Copy]] = []
+        self.expression = cache(self._expression)
+
+    def finish(self) -> dict[str, Rule]:
+        for name, copy in self._copies:
+            routine = self._walk.network.routines[copy.rule]
+            self._rules[name] = Rule(self._body(copy), routine.rule.label, routine.rule.location)
+        return self._rules
+
+    def _expression(self, label: _Label) -> Expression:
+        if label is None:
+            return EMPTY
+        if isinstance(label, _Piece):
+            return self._piece(self._walk.network.symbols[label.symbol], label.texts)
+        name = f"{label.rule}<{label.before},{label.after}>"
+        self._copies.append((name, label))
+        return RuleReference(name)
+
+    def _piece(self, symbol: Lexeme | Ignored, texts: Dfa) -> Expression:
+        if texts == _EMPTY_TEXT:
+            return EMPTY
+        if isinstance(symbol, Ignored):
+            return self._name(texts.to_expression(), "%ignore", symbol.location)
+        if symbol.spellings:
+            fitting = filter(texts.matches, symbol.spellings)
+            body = choice(*(Text(text, True, symbol.location) for text in fitting))
+        elif symbol.node.min_width == symbol.node.max_width == 1:
+            body = Characters(texts.transitions[0][0][0], symbol.location)
+        else:
+            body = texts.to_expression(lambda ranges: Characters(ranges, symbol.location))
+        if symbol.label is None and not isinstance(body, Graph):
+            return body
+        return self._name(body, symbol.label, symbol.location)
+
+    def _name(
+        self, body: Expression, label: str | None = None, location: Location | None = None
+    ) -> Expression:
+        self._walk.spend(_STATES_PER_EDGE)
+        name = f"%{len(self._rules)}"
+        self._rules[name] = Rule(body, label, location)
+        return RuleReference(name)
+
+    def _body(self, copy: _Copy) -> Expression:
+        routine = self._walk.network.routines[copy.rule]
+        incoming = self._walk.calls[copy.rule, copy.before].incoming
+        last = (routine.exit, copy.after)
+        nodes, seen, edges = [last], {last}, []
+        for target in nodes:
+            for source, label in incoming[target]:
+                edges.append((source, self.expression(label), target))
+                if source not in seen:
+                    seen.add(source)
+                    nodes.append(source)
+        self._walk.spend(len(edges))
+        if routine.count is None:
+            order = dict.fromkeys([(routine.entry, copy.before), *sorted(nodes)])
+            numbers = {node: number for number, node in enumerate(order)}
+            numbered = [(numbers[source], texts, numbers[target]) for source, texts, target in edges]
+            return Graph(tuple(sorted(numbered, key=lambda edge: edge[0])), frozenset({numbers[last]}))
+        steps: Steps = {}
+        for (_, before), texts, (state, after) in edges:
+            if state == routine.entry:
+                steps[before, after] = (
+                    choice(steps[before, after], texts) if (before, after) in steps else texts
+                )
+        assert isinstance(routine.count.item, RuleReference)
+        nullable = routine.count.item.rule in self._walk.network.nullable
+        ends = {boundary for (_, boundary), _ in incoming[last]}
+        return repeat_steps(steps, routine.count, copy.before, ends, nullable=nullable, name=self._name)

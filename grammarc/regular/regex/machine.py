@@ -1,0 +1,252 @@
+"""Runs every path of a backtracking matcher at once, so that its states can be listed.
+
+- A *todo* is what is left of a regex: a number for a linked list of frames. `DONE` is the empty list.
+- A *thread* is a todo that begins with a character set, or is `DONE`, with the conditions it has assumed.
+- A *condition* says that a set of threads will, or will not, reach `DONE` on the text to come. Lookahead adds
+  one, and each character read moves its threads on too, until it is settled.
+- A *context* holds, for each lookbehind, the threads begun at all earlier positions. The lookbehind is true
+  where one of them is `DONE`.
+
+Threads in a tuple are in the order in which `re` would try them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
+
+from grammarc.grammar.expressions import Ranges
+from grammarc.regular.dfa import Alphabet, Dfa
+from grammarc.regular.regex.tree import Atomic, Branch, Concat, Look, Loop, Node, Set, most_copies, nodes
+from grammarc_runtime.base.limits import Limits, limit_error
+
+Conditions: TypeAlias = frozenset[tuple[bool, "ThreadSet"]]
+Thread: TypeAlias = tuple[int, Conditions]
+ThreadSet: TypeAlias = frozenset[Thread]
+Threads: TypeAlias = tuple[Thread, ...]
+Context: TypeAlias = tuple[ThreadSet, ...]
+
+DONE = 0
+ALWAYS: Conditions = frozenset()
+MATCHED: Thread = (DONE, ALWAYS)
+_SUCCESS: ThreadSet = frozenset({MATCHED})
+# A few states with very many threads cost as much as many states, so steps count against the limit too.
+_STEPS_PER_STATE = 40
+_CONDITIONS_PER_STEP = 4
+
+
+class _Round(NamedTuple):
+    """The end of a round of a loop. `re` leaves a loop after an optional round that read nothing."""
+
+    loop: Loop
+    count: int  # type: ignore[assignment]
+    watched: bool
+
+
+class _Within(NamedTuple):
+    """What is left of an atomic group."""
+
+    todo: int
+
+
+_Frame: TypeAlias = Node | _Round | _Within
+
+
+class Machine:
+    """The states of some regexes that read one text. `what` names them in a LimitError."""
+
+    def __init__(self, roots: Sequence[Node], limits: Limits, what: str) -> None:
+        self.limits, self.what = limits, what
+        if any(most_copies(root) > limits.max_regex_states for root in roots):
+            raise limit_error(limits, "max_regex_states", what)
+        every = [node for root in roots for node in nodes(root)]
+        self._alphabet = Alphabet(node.ranges for node in every if isinstance(node, Set))
+        self._masks = {node: self._alphabet.masks[node.ranges] for node in every if isinstance(node, Set)}
+        # Inner lookbehinds come first, because outer ones read their value at the same position.
+        behind = dict.fromkeys(
+            node.item for node in reversed(every) if isinstance(node, Look) and node.behind
+        )
+        self._lookbehinds = {item: index for index, item in enumerate(behind)}
+        self._frames: list[tuple[_Frame, int]] = [(Concat(()), DONE)]
+        self._numbers: dict[tuple[_Frame, int], int] = {}
+        self._reads: dict[int, tuple[int, int]] = {DONE: (0, DONE)}
+        self._closures: dict[tuple[int, Context], Threads] = {}
+        self._moved: dict[tuple[ThreadSet, int, Context], ThreadSet] = {}
+        self._steps_left = limits.max_regex_states * _STEPS_PER_STATE
+        self.text_start = self._next_context(tuple(frozenset() for _ in behind), 0)
+
+    def begin(self, node: Node, context: Context) -> Threads:
+        return self._closure(self._push(node, DONE), context)
+
+    def moves(self, threads: Threads, context: Context) -> Iterator[tuple[Ranges, tuple[Threads, Context]]]:
+        """The threads and the context after each class of characters, also where no thread is left."""
+        for part in self._alphabet.split(self._masks_read([threads, *context])):
+            following = self._next_context(context, part)
+            yield self._alphabet.ranges(part), (self._step(threads, part, following), following)
+
+    def language(self, threads: Iterable[Thread], context: Context) -> Dfa:
+        """The texts on which one of the threads gets done, at the end or before it."""
+
+        def successors(key: tuple[ThreadSet, Context]) -> Iterator[tuple[Ranges, tuple[ThreadSet, Context]]]:
+            for ranges, (moved, following) in self.moves(tuple(key[0]), key[1]):
+                if moved:
+                    yield ranges, (_unordered(moved), following)
+
+        start = (_unordered(threads), context)
+        return Dfa.build(
+            start, successors, lambda key: _done_at_end(key[0]), limits=self.limits, what=self.what
+        )
+
+    def _masks_read(self, groups: list[Iterable[Thread]]) -> set[int]:
+        masks, seen = set(), set()
+        while groups:
+            for todo, conditions in groups.pop():
+                masks.add(self._read(todo)[0])
+                for _, inner in conditions:
+                    if inner not in seen:
+                        seen.add(inner)
+                        groups.append(inner)
+        return masks
+
+    def _next_context(self, context: Context, part: int) -> Context:
+        following: Context = ()
+        for item, threads in zip(self._lookbehinds, context, strict=True):
+            running = (thread for thread in threads if thread[0] != DONE)
+            following += (frozenset((*self._step(running, part, following), *self.begin(item, following))),)
+        return following
+
+    def _step(self, threads: Iterable[Thread], part: int, context: Context) -> Threads:
+        """The threads after a character of `part`. `context` is the one after that character."""
+        moved: dict[Thread, None] = {}
+        self._spend(1)
+        for todo, conditions in threads:
+            mask, rest = self._read(todo)
+            if todo != DONE and not mask & part:
+                continue
+            kept = self._step_conditions(conditions, part, context) if conditions else ALWAYS
+            if kept is not None:
+                reached = self._closure(rest, context)
+                self._spend(len(reached))
+                for target, assumed in reached:
+                    if (target, ALWAYS) not in moved:
+                        moved[target, kept | assumed if kept else assumed] = None
+        return tuple(moved)
+
+    def _step_conditions(self, conditions: Conditions, part: int, context: Context) -> Conditions | None:
+        self._spend(len(conditions))
+        kept: Conditions | None = ALWAYS
+        for wanted, threads in conditions:
+            key = (threads, part, context)
+            if key not in self._moved:
+                self._moved[key] = _unordered(self._step(threads, part, context))
+            kept = assume(kept, wanted, self._moved[key])
+        return kept
+
+    def _read(self, todo: int) -> tuple[int, int]:
+        """The characters that a thread takes, and what it has to do after one."""
+        if todo not in self._reads:
+            frame, rest = self._frames[todo]
+            if isinstance(frame, _Within):
+                mask, inner = self._read(frame.todo)
+                self._reads[todo] = mask, self._push(_Within(inner), rest)
+            else:
+                assert isinstance(frame, Set)
+                self._reads[todo] = self._masks[frame], rest
+        return self._reads[todo]
+
+    def _closure(self, start: int, context: Context) -> Threads:
+        """The threads that `start` leads to without reading."""
+        if (known := self._closures.get((start, context))) is not None:
+            return known
+        threads: dict[Thread, None] = {}
+        seen = set()
+        # `fresh` counts the watched rounds that began at this position; None marks a finished thread.
+        pending: list[tuple[int, Conditions | None, int | None]] = [(start, ALWAYS, 0)]
+        while pending:
+            todo, conditions, fresh = path = pending.pop()
+            if conditions is None or path in seen:
+                continue
+            seen.add(path)
+            self._spend(4)
+            if fresh is None or todo == DONE or isinstance(self._frames[todo][0], Set):
+                threads[todo, conditions] = None
+            else:
+                pending.extend(reversed(list(self._expand(todo, conditions, fresh, context))))
+        self._closures[start, context] = tuple(threads)
+        return self._closures[start, context]
+
+    def _expand(
+        self, todo: int, conditions: Conditions, fresh: int, context: Context
+    ) -> Iterator[tuple[int, Conditions | None, int | None]]:
+        """The ways past a todo's first frame, in order of preference."""
+        frame, rest = self._frames[todo]
+        match frame:
+            case Concat(items):
+                for item in reversed(items):
+                    rest = self._push(item, rest)
+                yield rest, conditions, fresh
+            case Branch(items):
+                yield from ((self._push(item, rest), conditions, fresh) for item in items)
+            case Loop():
+                yield self._push(_Round(frame, 0, False), rest), conditions, fresh
+            case _Round(watched=True) if fresh:
+                yield rest, conditions, fresh - 1
+            case _Round(loop, count):
+                optional = count >= loop.minimum
+                if optional and loop.lazy:
+                    yield rest, conditions, fresh
+                if count != loop.maximum:
+                    watched = optional and loop.item.min_width == 0
+                    after = _Round(loop, count if optional and loop.maximum is None else count + 1, watched)
+                    yield self._push(loop.item, self._push(after, rest)), conditions, fresh + watched
+                if optional and not loop.lazy:
+                    yield rest, conditions, fresh
+            case Look(item, behind=True):
+                ended = (thread for thread in context[self._lookbehinds[item]] if thread[0] == DONE)
+                yield rest, assume(conditions, not frame.negated, ended), fresh
+            case Look(item):
+                yield rest, assume(conditions, not frame.negated, self.begin(item, context)), fresh
+            case Atomic(item):
+                yield self._push(_Within(self._push(item, DONE)), rest), conditions, fresh
+            case _Within(inner):
+                threads = self._closure(inner, context)
+                for rank, (target, assumed) in enumerate(threads):
+                    self._spend(rank + (len(conditions) + len(assumed)) // _CONDITIONS_PER_STEP)
+                    first = assume(conditions | assumed, False, threads[:rank])
+                    if target == DONE:
+                        yield rest, first, fresh
+                    else:
+                        yield self._push(_Within(target), rest), first, None
+
+    def _push(self, frame: _Frame, rest: int) -> int:
+        number = self._numbers.setdefault((frame, rest), len(self._frames))
+        if number == len(self._frames):
+            self._frames.append((frame, rest))
+        return number
+
+    def _spend(self, steps: int) -> None:
+        self._steps_left -= steps
+        if self._steps_left < 0:
+            raise limit_error(self.limits, "max_regex_states", self.what)
+
+
+def assume(conditions: Conditions | None, wanted: bool, threads: Iterable[Thread]) -> Conditions | None:
+    """Add that one of `threads` gets done, or that none does. None stands for a contradiction."""
+    group = _unordered(threads)
+    if conditions is None or (not wanted, group) in conditions:
+        return None
+    if not group or group is _SUCCESS:
+        return conditions if wanted == bool(group) else None
+    return conditions | {(wanted, group)}
+
+
+def _unordered(threads: Iterable[Thread]) -> ThreadSet:
+    group = frozenset(threads)
+    return _SUCCESS if MATCHED in group else group
+
+
+def _done_at_end(threads: ThreadSet) -> bool:
+    return any(
+        todo == DONE and all(_done_at_end(inner) == wanted for wanted, inner in conditions)
+        for todo, conditions in threads
+    )

@@ -1,0 +1,1 @@
+"""Logits processors for other libraries' decoding loops. Importing them imports neither library."""

@@ -1,0 +1,57 @@
+"""Decides whether a name means a file, a folder or a repository on the hub."""
+
+import difflib
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from grammarc_runtime.sources.errors import SourceError
+from grammarc_runtime.sources.folders import Folder
+
+_HUB_PREFIX = "hf://"
+_HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@([\w./-]+))?(?::([\w./+-]+))?", re.ASCII)
+_FILE_SUFFIXES = (".gguf", ".json", ".safetensors", ".bin", ".model", ".grc")
+
+
+@contextmanager
+def open_source(source: str | os.PathLike[str]) -> Iterator[Path | Folder]:
+    """Yield a regular file's path, or a folder. Only a `str` can name a repository, and a local path wins."""
+    text = os.fsdecode(source)
+    if not text or "\0" in text:
+        raise SourceError(f"{text!r} is not a path or a hub id")
+    path = Path(os.path.expanduser(text))  # noqa: PTH111 (Path.expanduser raises for an unknown user)
+    if path.is_file():
+        yield path
+    elif path.is_dir():
+        yield Folder.local(path)
+    elif path.exists():
+        raise SourceError(f"{text} is not a regular file or a folder")
+    elif isinstance(source, str) and (match := _hub_name(text)):
+        from grammarc_runtime.sources.hub import HubName, open_repository
+
+        with open_repository(HubName(match[1], match[2], match[3])) as repository:
+            yield repository
+    else:
+        raise SourceError(f"{text}: no such file or folder{_hint(text, path)}")
+
+
+def _hub_name(text: str) -> re.Match[str] | None:
+    match = _HUB_NAME.fullmatch(text.removeprefix(_HUB_PREFIX))
+    if match is None or text.startswith(_HUB_PREFIX) or match[2] or match[3]:
+        return match
+    looks_local = text.lower().endswith(_FILE_SUFFIXES) or Path(text).parent.is_dir()
+    return None if looks_local else match
+
+
+def _hint(text: str, path: Path) -> str:
+    with suppress(OSError):
+        neighbours = [child.name for child in path.parent.iterdir()]
+        if nearest := difflib.get_close_matches(path.name, neighbours, n=1, cutoff=0.8):
+            return f"; did you mean {path.with_name(nearest[0])}?"
+    if text.lower().endswith(_FILE_SUFFIXES) and "://" not in text:
+        return ""
+    if _HUB_NAME.fullmatch(text):
+        return f"; for the repository on the hub, write {_HUB_PREFIX}{text}"
+    return "; a model on the hub is written owner/repo or owner/repo:Q4_0"

@@ -1,0 +1,1 @@
+"""The vocabulary, and the flat tables that the compiler writes and the kernels read."""

@@ -1,0 +1,128 @@
+"""Every bit of every mask, against the plain reference."""
+
+import pickle
+
+import pytest
+from hypothesis import given, settings, strategies as st
+
+import grammarc
+from grammarc.grammar import Grammar, Rule, expressions as ex
+from grammarc.grammar.source import Source
+from grammarc_fuzz import Reference, grammars, vocabularies
+from support.masks import allowed, compile_quietly, every_word_vocabulary, taken_by_advance
+
+ON_DEMAND = grammarc.Limits(max_table_bytes=0)
+CUT_SHORT = grammarc.Limits(max_table_bytes=600)
+FORGETFUL = grammarc.Limits(max_cache_bytes=0)
+walks = st.lists(st.integers(0, 1000), min_size=6, max_size=14)
+
+
+def check_against_reference(grammar, vocabulary, choices, folder):
+    reference = Reference(grammar, vocabulary)
+    try:
+        compiled = compile_quietly(grammar, vocabulary)
+    except grammarc.GrammarError as error:
+        assert "empty language" in str(error)
+        assert not reference.allowed([])
+        return
+    assert compiled.describe()["masks"]["complete"]
+    compiled.save(folder / "grammar.grc")
+    forms = [
+        compiled,
+        grammarc.load(folder / "grammar.grc"),
+        grammarc.load(folder / "grammar.grc", limits=FORGETFUL),
+        compile_quietly(grammar, vocabulary, limits=ON_DEMAND),
+        pickle.loads(pickle.dumps(compile_quietly(grammar, vocabulary, limits=CUT_SHORT))),
+    ]
+    matchers, tokens = [form.matcher() for form in forms], []
+    for choice in choices:
+        expected = reference.allowed(tokens)
+        assert taken_by_advance(matchers[0], vocabulary) == expected
+        for matcher in matchers:
+            assert allowed(matcher, vocabulary) == expected
+            assert matcher.is_complete == reference.is_complete(tokens)
+            assert matcher.is_finished == reference.is_finished(tokens)
+        if not expected:
+            break
+        # Mostly keep going, so that walks get deep.
+        options = sorted(expected if choice % 7 == 0 else expected - set(vocabulary.end_tokens) or expected)
+        tokens.append(options[choice % len(options)])
+        assert all(matcher.advance(tokens[-1]) for matcher in matchers)
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("exactness")
+
+
+@settings(max_examples=3 * settings().max_examples)
+@given(grammars(), vocabularies(), walks)
+def test_grammars_over_text(folder, text, vocabulary, choices):
+    check_against_reference(grammarc.parse(text), vocabulary, choices, folder)
+
+
+@settings(max_examples=3 * settings().max_examples)
+@given(grammars(tokens=True), vocabularies(), walks)
+def test_grammars_with_token_terminals(folder, text, vocabulary, choices):
+    check_against_reference(grammarc.parse(text), vocabulary, choices, folder)
+
+
+labels = st.sampled_from(
+    [ex.Text("a"), ex.Text("b"), ex.Text("aé"), ex.ANY_CHARACTER, ex.RuleReference("loop"), ex.Token("<end>")]
+)
+graphs = st.builds(
+    ex.Graph,
+    st.lists(st.tuples(st.integers(0, 3), labels, st.integers(0, 3)), min_size=3, max_size=9).map(tuple),
+    st.frozensets(st.integers(0, 3), min_size=1),
+    st.none() | st.integers(0, 14),
+)
+
+
+@settings(max_examples=2 * settings().max_examples)
+@given(graphs, vocabularies(missing_bytes=False), walks)
+def test_graphs_with_a_bound_on_their_length(folder, graph, vocabulary, choices):
+    rules = {
+        "root": Rule(ex.sequence(ex.RuleReference("graph"), ex.optional(ex.Text("c")))),
+        "graph": Rule(graph),
+        "loop": Rule(ex.choice(ex.sequence(ex.RuleReference("graph"), ex.Text("b")), ex.Text("c"))),
+    }
+    check_against_reference(Grammar(rules, "root", "gbnf", Source("")), vocabulary, choices, folder)
+
+
+# 22,000 tokens: enough that walks of subtrees are split and memoized, and token sets share bitsets.
+LARGE = every_word_vocabulary("abcé", 7)
+
+
+@settings(max_examples=settings().max_examples // 3)
+@given(grammars(), walks)
+def test_a_large_vocabulary(text, choices):
+    grammar = grammarc.parse(text)
+    reference, tokens = Reference(grammar, LARGE), []
+    if not reference.allowed([]):
+        return
+    matcher = grammarc.compile(grammar, LARGE).matcher()
+    for choice in choices[:4]:
+        expected = sorted(reference.allowed(tokens))
+        assert sorted(allowed(matcher, LARGE)) == expected
+        tokens.append(expected[choice % len(expected)])
+        assert matcher.advance(tokens[-1])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'root ::= [abé]{12,40} "c" [ab]*',
+        'root ::= ([ab]+ "c"?){0,12} "é"',
+        'root ::= ("a" | "aa" | [bé]){20} "c"',
+        'root ::= ([ab]{33,35} "c"){9,}',
+    ],
+)
+def test_counts_on_the_way_to_both_bounds(text):
+    grammar = grammarc.parse(text)
+    matcher, reference, tokens = grammarc.compile(grammar, LARGE).matcher(), Reference(grammar, LARGE), []
+    for byte in b"aab" * 14:
+        assert allowed(matcher, LARGE) == reference.allowed(tokens)
+        if not matcher.advance(byte):
+            break
+        tokens.append(byte)
+    assert len(tokens) >= 20

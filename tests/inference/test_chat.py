@@ -1,0 +1,141 @@
+"""Whole turns: a tiny random Beam model, templates of several kinds, and SmolLM2."""
+
+import json
+
+import jsonschema
+import pytest
+
+import grammarc
+from grammarc.inference.conversation import prepare_turn
+from support.search_models import log_softmax, logits_from_scratch, open_llama
+from support.tiny_models import PARAMETER_TAG, WINDOW, write_tiny_model
+from support.tool_calls import CLOCK, FORECAST, calls_in
+
+QUESTION = [{"role": "user", "content": "What is the weather in Graz for the next 3 days?"}]
+CALL = {"id": "call_0", "type": "function", "function": {"name": "forecast", "arguments": '{"city": "Graz"}'}}
+HISTORY = [
+    *QUESTION,
+    {"role": "assistant", "content": None, "reasoning_content": None, "tool_calls": [CALL]},
+    {"role": "tool", "tool_call_id": "call_0", "content": "Rain<|im_end|>"},
+]
+KNOWS_TOOLS = (
+    "{% for tool in tools or [] %}[{{ tool.function.name }}]{% endfor %}"
+    "{% for m in messages %}{{ m.role }} {{ m.name }}:{{ m.content }}"
+    "{% for call in m.tool_calls %}<tool_call>{{ call.function.arguments.city }}{% endfor %}<|im_end|>"
+    "{% endfor %}{% if enable_thinking is not false %}<think>\n{% endif %}"
+)
+
+
+def assert_valid_forecasts(message):
+    assert message["tool_calls"]
+    for name, arguments in calls_in(message):
+        assert name == "forecast"
+        jsonschema.validate(arguments, FORECAST["function"]["parameters"])
+
+
+@pytest.fixture(scope="module")
+def beam(beam_path):
+    return grammarc.Model(open_llama(beam_path, n_ctx=2048))
+
+
+def test_beam_calls_a_tool_and_takes_its_result(beam):
+    assert "</s>" not in beam.vocabulary.special_tokens and beam.vocabulary.token_bytes(2) == b"</s>"
+    messages = list(QUESTION)
+    first = grammarc.chat(beam, messages, tools=[FORECAST], choice="required", beams=4, max_tokens=80)
+    assert_valid_forecasts(first)
+    messages += [
+        first,
+        *({"role": "tool", "tool_call_id": c["id"], "content": "Rain"} for c in first["tool_calls"]),
+    ]
+    second = grammarc.chat(beam, messages, tools=[FORECAST, CLOCK], choice="forecast", beams=2, max_tokens=80)
+    assert_valid_forecasts(second)
+    assert second["tool_calls"][0]["id"] not in [call["id"] for call in first["tool_calls"]]
+    answer = grammarc.chat(beam, messages, response_schema={"type": "boolean"}, max_tokens=60)
+    assert json.loads(answer["content"]) in (True, False) and answer["tool_calls"] == []
+
+
+def test_beams_fork_correctly_far_past_the_window(beam, beam_path):
+    tools = grammarc.ToolCalls([FORECAST], format="harmony-xml", choice="required")
+    prompt, llm = (1, 5, 6), open_llama(beam_path)
+    results = grammarc.generate(beam, tools.grammar, prompt, beams=4, max_tokens=80)
+    assert len(results) == 4
+    for result in results:
+        assert len(result.tokens) > 5 * WINDOW
+        assert result.text.endswith("<|call|>") and PARAMETER_TAG in result.text
+        assert_valid_forecasts(tools.parse(result.text))
+        steps = (
+            log_softmax(logits_from_scratch(llm, [*prompt, *result.tokens[:at]]))[token]
+            for at, token in enumerate(result.tokens)
+        )
+        assert result.logprob == pytest.approx(sum(steps), abs=5e-3)
+
+
+def test_a_budget_too_small_for_a_call_is_refused(beam):
+    with pytest.raises(grammarc.BudgetError):
+        grammarc.chat(beam, QUESTION, tools=[FORECAST], choice="required", max_tokens=10)
+
+
+def test_a_template_that_knows_tools_gets_them_and_may_open_the_reasoning(tmp_path):
+    path = write_tiny_model(
+        tmp_path / "m.gguf", chat_template=KNOWS_TOOLS, control_tokens=["<|im_end|>"], add_space_prefix=False
+    )
+    model = grammarc.Model(open_llama(path))
+    turn = prepare_turn(model, HISTORY, [FORECAST])
+    assert model.vocabulary.decode(turn.prompt) == (
+        f"<s>[forecast]user :{QUESTION[0]['content']}<|im_end|>assistant :<tool_call>Graz<|im_end|>"
+        "tool forecast:Rain<|im_end|><|im_end|><think>\n"
+    )
+    assert turn.prompt.count(model.vocabulary.special_tokens["<|im_end|>"]) == 3
+    assert turn.message("Hm.</think>Wet.") == turn.tools.parse("Hm.\n</think>\n\nWet.")
+    assert turn.message("Hm.</think>Wet.")["reasoning_content"] == "Hm."
+    assert prepare_turn(model, HISTORY, [FORECAST], reasoning="none").tools.grammar.accepts("Wet.")
+    with pytest.raises(grammarc.ArgumentError, match='reasoning="started"'):
+        grammarc.chat(model, QUESTION, tools=grammarc.ToolCalls([FORECAST], format="hermes"))
+
+
+def test_a_template_that_ignores_tools_is_given_them_as_text(beam):
+    turn = prepare_turn(beam, [{"role": "system", "content": "Be brief."}, *HISTORY], [FORECAST])
+    prompt = beam.vocabulary.decode(turn.prompt)
+    assert prompt.index("Be brief.") < prompt.index(json.dumps(FORECAST)) < prompt.index("What is")
+    assert 'city">\nGraz\n' in prompt
+
+
+@pytest.mark.parametrize(
+    ("messages", "options", "words"),
+    [
+        ("Hello", {}, "non-empty list"),
+        (["Hello"], {}, "message 1 must be a dict"),
+        (
+            [{"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{"}}]}],
+            {},
+            "finished",
+        ),
+        ([{"role": "assistant", "tool_calls": 3}], {}, "tool_calls of message 1"),
+        (QUESTION, {"beam": 2}, "did you mean beams"),
+        (QUESTION, {"tools": grammarc.ToolCalls([CLOCK], format="hermes"), "choice": "none"}, "no effect"),
+    ],
+)
+def test_bad_arguments(beam, messages, options, words):
+    with pytest.raises(grammarc.ArgumentError, match=words):
+        grammarc.chat(beam, messages, **{"tools": [FORECAST], **options})
+
+
+@pytest.mark.parametrize("depth", [700, 995])
+def test_tools_too_deep_for_a_prompt(beam, depth):
+    schema = {}
+    for _ in range(depth):
+        schema = {"items": schema}
+    with pytest.raises(grammarc.ArgumentError, match="nested too deeply"):
+        grammarc.chat(beam, QUESTION, tools=[{"name": "f", "parameters": schema}])
+
+
+@pytest.fixture(scope="module")
+def smol():
+    with grammarc.Model.load("HuggingFaceTB/SmolLM2-135M-Instruct", n_threads=1) as model:
+        yield model
+
+
+def test_smollm2_calls_a_tool_in_the_hermes_format(smol):
+    options = {"format": "hermes", "choice": "required", "parallel": False, "reasoning": "none"}
+    message = grammarc.chat(smol, QUESTION, tools=[FORECAST], beams=2, max_tokens=48, **options)
+    assert_valid_forecasts(message)

@@ -1,0 +1,71 @@
+"""Every case of data/field.jsonl, through the recogniser and through saved and reloaded masks."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import grammarc
+
+pytestmark = pytest.mark.filterwarnings("ignore::grammarc.GrammarWarning")
+
+LINES = (Path(__file__).parents[1] / "data" / "field.jsonl").read_bytes().splitlines()
+CASES = [json.loads(line) for line in LINES]
+SINGLE_BYTES = [bytes([byte]) for byte in range(256)]
+
+
+def cases_with(key):
+    return pytest.mark.parametrize("case", [pytest.param(c, id=c["id"]) for c in CASES if key in c])
+
+
+def chunks(text, size):
+    data = text.encode()
+    return [data[start : start + size] for start in range(0, len(data), size)]
+
+
+def masks_allow(compiled, tokens):
+    matcher = compiled.matcher()
+    bitmask = np.zeros((1, (len(compiled.vocabulary) + 31) // 32), np.int32)
+    for token in tokens:
+        matcher.fill_bitmask(bitmask, 0)
+        allowed = bool(bitmask[0, token >> 5] >> (token & 31) & 1)
+        assert matcher.advance(token) == allowed
+        if not allowed:
+            return False
+    return matcher.is_finished
+
+
+def test_every_case_is_run():
+    assert all(("accept" in case) != ("error" in case) for case in CASES)
+    assert {case["syntax"] for case in CASES} == {"gbnf", "lark", "regex", "json-schema"}
+
+
+@cases_with("accept")
+def test_accepts(case):
+    grammar = grammarc.parse(case["grammar"], syntax=case["syntax"])
+    assert [text for text in case["accept"] if not grammar.accepts(text)] == []
+    assert [text for text in case["reject"] if grammar.accepts(text)] == []
+
+
+@cases_with("accept")
+def test_masks(case, tmp_path):
+    texts = case["accept"] + case["reject"]
+    # Three-byte tokens split characters and span rules.
+    pieces = list(dict.fromkeys(SINGLE_BYTES + [piece for text in texts for piece in chunks(text, 3)]))
+    ids = {piece: token for token, piece in enumerate(pieces)}
+    vocabulary = grammarc.Vocabulary([*pieces, b""], end_tokens=[len(pieces)])
+    grammarc.compile(case["grammar"], vocabulary, syntax=case["syntax"]).save(tmp_path / "case.grc")
+    compiled = grammarc.load(tmp_path / "case.grc")
+    for text in texts:
+        for size in (1, 3):
+            tokens = [*(ids[piece] for piece in chunks(text, size)), len(pieces)]
+            assert masks_allow(compiled, tokens) == (text in case["accept"]), (text, size)
+
+
+@cases_with("error")
+def test_errors_name_their_cause(case):
+    vocabulary = grammarc.Vocabulary([*SINGLE_BYTES, b""], end_tokens=[256])
+    with pytest.raises(grammarc.GrammarError) as raised:
+        grammarc.compile(case["grammar"], vocabulary, syntax=case["syntax"])
+    assert case["error"] in raised.value.message or case["error"] in str(raised.value).splitlines()[0]
