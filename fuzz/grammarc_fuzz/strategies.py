@@ -5,7 +5,6 @@ Every choice is drawn with its shortest outcome first, so examples shrink toward
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
@@ -31,6 +30,7 @@ from grammarc.grammar.expressions import (
 from grammarc_runtime.base.arguments import whole_number
 from grammarc_runtime.base.errors import ArgumentError, BudgetError
 from grammarc_runtime.base.limits import Limits
+from grammarc_runtime.base.suggestions import did_you_mean
 from grammarc_runtime.masks.compiled import CompiledGrammar
 from grammarc_runtime.tokens.vocabulary import Vocabulary
 
@@ -152,11 +152,8 @@ def _rooted(grammar: Grammar, rule: str | None) -> Grammar:
     names = [name for name, each in grammar.rules.items() if each.label == rule]
     if not names:
         labels = sorted({each.label for each in grammar.rules.values() if each.label})
-        nearest = difflib.get_close_matches(str(rule), labels, n=1)
-        advice = (
-            f"did you mean {nearest[0]}?" if nearest else f"it has {', '.join(labels[:20]) or 'no rules'}"
-        )
-        raise ArgumentError(f"{grammar.source.name} has no rule {rule!r}; {advice}")
+        advice = did_you_mean(str(rule), labels, f"it has {', '.join(labels[:20]) or 'no rules'}")
+        raise ArgumentError(f"{grammar.source.name} has no rule {rule!r}{advice}")
     root = "any " + max(grammar.rules, key=len)
     body = choice(*map(RuleReference, names))
     return replace(grammar, rules={**grammar.rules, root: Rule(body)}, root=root)

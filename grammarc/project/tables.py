@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import re
 import tomllib
 from collections.abc import Mapping
@@ -14,6 +13,7 @@ from typing import Any, TypeAlias, get_args
 from grammarc.grammar.saved_text import pasting_slip
 from grammarc.grammar.source import Source
 from grammarc_runtime.base.errors import ArgumentError, Location
+from grammarc_runtime.base.suggestions import did_you_mean
 
 Kind: TypeAlias = type | UnionType
 _KIND_NAMES = {str: "a string", int: "a whole number", bool: "true or false", list: "a list", dict: "a table"}
@@ -51,10 +51,9 @@ class Table:
             key = written.replace("-", "_")
             if key not in kinds:
                 known = [name.replace("_", "-") for name in kinds]
-                nearest = difflib.get_close_matches(written.lower(), known, n=1, cutoff=0.5)
-                advice = f"did you mean {nearest[0]}?" if nearest else f"the keys are {', '.join(known)}"
+                advice = did_you_mean(written, known, f"the keys are {', '.join(known)}", likeness=0.5)
                 inside = f" in {self.name}" if self.name else ""
-                raise self.error(f"unknown key {written!r}{inside}; {advice}", written)
+                raise self.error(f"unknown key {written!r}{inside}{advice}", written)
             if key in values:
                 raise self.error(f"{written} is given twice, in two spellings; remove one", written)
             allowed = get_args(kinds[key]) or (kinds[key],)

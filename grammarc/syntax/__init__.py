@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import importlib
 import os
 import warnings
@@ -16,6 +15,7 @@ from grammarc.grammar.nesting import with_deep_stack
 from grammarc.grammar.source import Source
 from grammarc_runtime.base.errors import ArgumentError
 from grammarc_runtime.base.limits import Limits, checked_limits
+from grammarc_runtime.base.suggestions import did_you_mean
 
 GrammarInput: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | type[Any] | bool
 
@@ -117,5 +117,4 @@ def _check_option(name: str, syntax: str) -> None:
         return
     if owners := [owner for owner, names in OPTIONS_BY_SYNTAX.items() if name in names]:
         raise ArgumentError(f"the option {name} is for {' and '.join(owners)} grammars, not {syntax}")
-    nearest = difflib.get_close_matches(name, list(ReadOptions.__annotations__), n=1)
-    raise ArgumentError(f"unknown option {name}" + (f"; did you mean {nearest[0]}?" if nearest else ""))
+    raise ArgumentError(f"unknown option {name}{did_you_mean(name, ReadOptions.__annotations__)}")

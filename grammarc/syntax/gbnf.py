@@ -6,7 +6,6 @@ recurses, so nesting may be as deep as memory allows.
 
 from __future__ import annotations
 
-import difflib
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -31,6 +30,7 @@ from grammarc.grammar.source import Source
 from grammarc.syntax.gbnf_terminals import TerminalReader
 from grammarc_runtime.base.errors import ArgumentError, GrammarError, GrammarWarning
 from grammarc_runtime.base.limits import Limits
+from grammarc_runtime.base.suggestions import did_you_mean, nearest
 
 # The parser sees only the line breaks that end a rule; `_Parser._lexemes` drops the others.
 _GBNF = r"""
@@ -286,20 +286,11 @@ def _check_names(rules: dict[str, Rule], start: str, source: Source) -> None:
     for rule in rules.values():
         for part in walk(rule.body):
             if isinstance(part, RuleReference) and part.rule not in rules:
-                nearest = _nearest(part.rule, names)
-                advice = (
-                    f"did you mean {nearest}?" if nearest else f'define it, or write "{part.rule}" for text'
-                )
-                raise GrammarError(f"the rule {part.rule} is not defined; {advice}", part.location)
+                advice = did_you_mean(part.rule, names, f'define it, or write "{part.rule}" for text')
+                raise GrammarError(f"the rule {part.rule} is not defined{advice}", part.location)
     if not names:
         raise source.error(f'the grammar is empty; it needs at least a rule such as {start} ::= "text"', 0)
     if start not in names:
-        other = _nearest(start, names) or names[0]
+        other = nearest(start, names) or names[0]
         advice = f"add {start} ::= {other}, or start there with --start {other} (start={other!r} in Python)"
         raise GrammarError(f"there is no rule named {start} to start from; {advice}", rules[other].location)
-
-
-def _nearest(name: str, names: list[str]) -> str | None:
-    by_folded_name = {other.lower(): other for other in names}
-    close = difflib.get_close_matches(name.lower(), by_folded_name, n=1)
-    return by_folded_name[close[0]] if close else None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import json
 import warnings
 from collections.abc import Mapping
@@ -20,6 +19,7 @@ from grammarc.tools.parts import Parts, Reasoning, Request
 from grammarc_runtime.base.arguments import checked_switch
 from grammarc_runtime.base.errors import ArgumentError, GrammarError
 from grammarc_runtime.base.limits import Limits, checked_limits
+from grammarc_runtime.base.suggestions import nearest
 
 Choice: TypeAlias = str | Mapping[str, Any]
 
@@ -137,8 +137,8 @@ def _chosen(tools: list[Tool], choice: Any) -> list[Tool]:
     if chosen := [tool for tool in tools if tool.name == name]:
         return chosen
     words = ["auto", "required", "none", *(tool.name for tool in tools)]
-    nearest = difflib.get_close_matches(name, words, n=1) if isinstance(name, str) else []
+    other = nearest(name, words) if isinstance(name, str) else None
     raise ArgumentError(
         f'choice must be "auto", "required", "none" or the name of a tool, not {choice!r:.80}'
-        + (f"; did you mean {nearest[0]!r}?" if nearest else "")
+        + (f"; did you mean {other!r}?" if other else "")
     )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 from bisect import bisect_left
 from itertools import pairwise
 
@@ -12,6 +11,7 @@ from grammarc.grammar import Grammar
 from grammarc.grammar.analysis import reachable_rules
 from grammarc.grammar.expressions import Ranges, Text, Token, complement_ranges, merge_ranges, walk
 from grammarc_runtime.base.errors import GrammarError
+from grammarc_runtime.base.suggestions import did_you_mean
 from grammarc_runtime.tokens.tables import NO_CLASS
 from grammarc_runtime.tokens.vocabulary import Vocabulary
 
@@ -65,9 +65,10 @@ class Alphabet:
             try:
                 token = vocabulary.pieces.index(terminal.spelling.encode())
             except ValueError:
-                nearest = difflib.get_close_matches(terminal.spelling, vocabulary.special_tokens, n=1)
-                advice = f"did you mean {nearest[0]}?" if nearest else "put it in quotes to match it as text"
-                problem = f"{terminal.spelling} is not a single token of this vocabulary; {advice}"
+                advice = did_you_mean(
+                    terminal.spelling, vocabulary.special_tokens, "put it in quotes to match it as text"
+                )
+                problem = f"{terminal.spelling} is not a single token of this vocabulary{advice}"
                 raise GrammarError(problem, terminal.location) from None
         return ((token, token),)
 

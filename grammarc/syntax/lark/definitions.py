@@ -5,7 +5,6 @@ Lark's own next step writes out every combination of optional parts, so it is no
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,6 +25,7 @@ from grammarc.syntax.lark.files import GrammarFiles, unprefixed
 from grammarc.syntax.lark.terminals import Terminal
 from grammarc_runtime.base.errors import GrammarError, GrammarLimitError, Location
 from grammarc_runtime.base.limits import Limits, past_limit
+from grammarc_runtime.base.suggestions import nearest
 
 _COUNTS = {"?": (0, 1), "*": (0, None), "+": (1, None)}
 # A template may pass itself ever longer arguments, so past this length a number stands for them.
@@ -64,8 +64,8 @@ class Definitions:
 
     def check_start(self, start: str) -> None:
         if start not in self.rules:
-            nearest = difflib.get_close_matches(start, self.rules, n=1) or list(self.rules)[:1]
-            advice = f", or name another with the start option (--start {nearest[0]})" if nearest else ""
+            other = nearest(start, self.rules) or next(iter(self.rules), None)
+            advice = f", or name another with the start option (--start {other})" if other else ""
             raise self.files.sources[0].error(
                 f"there is no rule {start!r} to start from; define it{advice}", 0
             )

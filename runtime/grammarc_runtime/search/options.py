@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import math
 import numbers
 from collections.abc import Mapping
@@ -11,6 +10,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, get_args
 
 from grammarc_runtime.base.arguments import checked_switch, whole_number
 from grammarc_runtime.base.errors import ArgumentError
+from grammarc_runtime.base.suggestions import did_you_mean
 
 Search: TypeAlias = Literal["beam", "sample", "best-first"]
 
@@ -69,10 +69,7 @@ class Settings:
 def checked_settings(options: Mapping[str, Any]) -> Settings:
     for name in options:
         if name not in SearchOptions.__annotations__:
-            nearest = difflib.get_close_matches(name, list(SearchOptions.__annotations__), n=1)
-            raise ArgumentError(
-                f"unknown option {name}" + (f"; did you mean {nearest[0]}?" if nearest else "")
-            )
+            raise ArgumentError(f"unknown option {name}{did_you_mean(name, SearchOptions.__annotations__)}")
     given = {name: value for name, value in options.items() if value is not None}
 
     def whole(name: str, default: Any, minimum: int) -> Any:

@@ -1,12 +1,12 @@
 """Decides whether a name means a file, a folder or a repository on the hub."""
 
-import difflib
 import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from grammarc_runtime.base.suggestions import nearest
 from grammarc_runtime.sources.errors import SourceError
 from grammarc_runtime.sources.folders import Folder
 
@@ -48,8 +48,8 @@ def _hub_name(text: str) -> re.Match[str] | None:
 def _hint(text: str, path: Path) -> str:
     with suppress(OSError):
         neighbours = [child.name for child in path.parent.iterdir()]
-        if nearest := difflib.get_close_matches(path.name, neighbours, n=1, cutoff=0.8):
-            return f"; did you mean {path.with_name(nearest[0])}?"
+        if other := nearest(path.name, neighbours, likeness=0.8):
+            return f"; did you mean {path.with_name(other)}?"
     if text.lower().endswith(_FILE_SUFFIXES) and "://" not in text:
         return ""
     if _HUB_NAME.fullmatch(text):
