@@ -20,6 +20,7 @@ from .from_runtime import (
     __version__ as __version__,
     fill_bitmasks as fill_bitmasks,
     load as load,
+    warm_up as warm_up,
 )
 from .grammar import Grammar as Grammar
 from .inference import choose as choose, generate as generate, stream as stream

@@ -1,4 +1,5 @@
 import gc
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -25,6 +26,15 @@ def pytest_sessionfinish():
 def own_cache(tmp_path_factory, monkeypatch):
     """Compiled grammars stay out of the user's cache, but kernels and models are still found in it."""
     monkeypatch.setattr(compile_cache, "cache_folder", lambda name: tmp_path_factory.getbasetemp() / name)
+
+
+@pytest.fixture(autouse=True)
+def kernels_keep_to_their_annotations():
+    """A call with other types would compile in the middle of a request, even after `warm_up`."""
+    yield
+    if jit := sys.modules.get("grammarc_runtime.kernels.jit"):
+        for dispatcher in jit.KERNELS:
+            assert dispatcher.signatures in ([], [jit.argument_types(dispatcher)])
 
 
 @pytest.fixture(scope="session")

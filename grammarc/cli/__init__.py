@@ -29,6 +29,7 @@ _SUMMARIES = {
     "test": "Run property checks on a grammar.",
     "diff": "Find texts that only one of two grammars accepts.",
     "build": "Compile the grammars that pyproject.toml lists.",
+    "warm-up": "Compile every kernel now, so that no later run has to.",
 }
 _EXTRA_BY_MODULE = {"hypothesis": "fuzz", "llama_cpp": "llama", "gguf": "llama", "jinja2": "llama"}
 _COULD_NOT_RUN = 2
@@ -44,7 +45,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _SUMMARIES:
             return None
-        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name}").command
+        command: click.Command = importlib.import_module(f"{__name__}.{cmd_name.replace('-', '_')}").command
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

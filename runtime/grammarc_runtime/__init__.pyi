@@ -17,5 +17,6 @@ from .llama.entry import generate as generate, stream as stream
 from .llama.model import Model as Model
 from .masks.compiled import CompiledGrammar as CompiledGrammar, load as load
 from .masks.matcher import Matcher as Matcher, fill_bitmasks as fill_bitmasks
+from .masks.warming import warm_up as warm_up
 from .search.results import Result as Result
 from .tokens.vocabulary import Vocabulary as Vocabulary

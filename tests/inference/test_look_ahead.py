@@ -163,7 +163,8 @@ def test_the_text_is_finished_within_what_the_context_leaves(llm):
         completion.completion_beam_search("x" * 600)
 
 
-def test_source_is_compiled_through_the_cache(llm, tmp_path):
+def test_source_is_compiled_through_the_cache(llm, tmp_path, monkeypatch):
+    monkeypatch.setattr("grammarc.compiling.cache.cache_folder", lambda name: tmp_path / name)
     BeamSearchCompletion(llm, LlamaGrammar.from_string(LINES))
     assert len(list(tmp_path.glob("grammars/*.grc"))) == 1
 

@@ -11,7 +11,7 @@ STANDARD_LIBRARY = {"_asdict", "_exit", "_fields", "_fields_", "_replace"}
 BORROWED = {
     "grammarc": {"_grammar", "_root"},
     "grammarc/syntax/lark": {"_definitions", "_get_parser", "_translate_parser_exception", "_unpack_import"},
-    "runtime/grammarc_runtime/kernels": {"_CacheLocator", "_getvalue"},
+    "runtime/grammarc_runtime/kernels": {"_getvalue", "_rebuild", "_reduce"},
     "runtime/grammarc_runtime/llama": {"_ctx", "_lora_adapter", "_stack"},
 }
 

@@ -92,8 +92,8 @@ class Memo:
     # (parser state, token) -> parser state
     moves: Keys
     move_target: Int32Vector
-    # For each parser state, an offset in `recipes`: the most tokens that may be needed to finish after
-    # the next one, a count, and that many token sets whose union is the mask.
+    # A *recipe* is how to make a state's mask. `recipe_of[state]` is its offset in `recipes`, where lie: the
+    # most tokens that may be needed to finish after the next one, a count, and that many token sets to unite.
     recipe_of: Int32Vector
     recipes: Int64Vector
     pending: Keys

@@ -1,8 +1,8 @@
 """Assembling the mask of a parser state from the mask table.
 
 The mask of a stack q, r1, r2, ... is the union of entry(root, q), entry(its exit set, r1), and so on until
-the exit set is empty. The token sets found are kept as the state's *recipe*, which is far smaller than the
-mask and nearly as quick to apply as to copy.
+the exit set is empty. The list of the token sets found is the state's *recipe* (`machine.Memo` has its
+layout). It is kept instead of the mask: it is far smaller, and nearly as quick to apply as a mask is to copy.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from grammarc_runtime.kernels.containers import (
     sort_unique,
 )
 from grammarc_runtime.kernels.frames import clamp_frame, frame_distance
-from grammarc_runtime.kernels.jit import inner, kernel
+from grammarc_runtime.kernels.jit import Int32Rows, Int64Rows, inner, kernel
 from grammarc_runtime.kernels.machine import UNKNOWN, Machine, machine_at
 from grammarc_runtime.kernels.records import view
 from grammarc_runtime.tokens.tables import (
@@ -36,7 +36,6 @@ from grammarc_runtime.tokens.tables import (
     ROOT_EXITS,
     UNBOUNDED,
     Int32s,
-    Int64s,
 )
 
 # What `fill_row` returns.
@@ -143,7 +142,7 @@ def allow_ending(machine: Machine, state: int, mask: Int32s) -> None:
 
 
 @inner
-def fill_row(machine: Machine, state: int, tokens_left: int, bitmask: Int32s, row: int) -> int:
+def fill_row(machine: Machine, state: int, tokens_left: int, bitmask: Int32Rows, row: int) -> int:
     if not 0 <= row < bitmask.shape[0] or bitmask.shape[1] < machine.mask_words:
         return BAD_BITMASK
     memo, mask = machine.memo, bitmask[row]
@@ -166,7 +165,7 @@ def fill_row(machine: Machine, state: int, tokens_left: int, bitmask: Int32s, ro
 
 
 @kernel
-def fill_rows(requests: Int64s, bitmask: Int32s) -> None:
+def fill_rows(requests: Int64Rows, bitmask: Int32Rows) -> None:
     """Fill row i for `requests[i]`, which is (address, state, tokens left).
 
     Each row's status takes the place of its address.

@@ -8,18 +8,18 @@ defines the behaviour and raises the errors.
 
 from __future__ import annotations
 
-from typing import Any, TypeVar
+import ctypes
+from typing import Any
 
 import numpy as np
 
+from grammarc_runtime.base.errors import ArgumentError
 from grammarc_runtime.kernels import cpython, masking, matching
 from grammarc_runtime.kernels.containers import low_of
 from grammarc_runtime.kernels.cpython import OBJECT_HEAD
 from grammarc_runtime.kernels.jit import inner
-from grammarc_runtime.kernels.machine import DEAD, machine_at
-from grammarc_runtime.kernels.records import int32_matrix, record_reader
-
-Owner = TypeVar("Owner", bound=type)
+from grammarc_runtime.kernels.machine import DEAD, Machine, machine_at
+from grammarc_runtime.kernels.records import int32_matrix, record_reader, release, struct_of
 
 # NumPy's C_CONTIGUOUS, ALIGNED and WRITEABLE.
 _USABLE = 0x501
@@ -143,11 +143,43 @@ def _call_method(function: int, matcher: int, arguments: Any, count: int, keywor
     return result
 
 
-def with_native_fronts(owner: Owner) -> Owner:
-    """Decorate `Matcher`. On a Python that lays its objects out otherwise, it keeps its plain methods."""
-    if cpython.has_slots_in_order(owner, list(_MatcherSlots.__annotations__)):
-        for front in (advance, fill_bitmask):
-            plain = getattr(owner, front.__name__)
-            cpython.export(front.__name__, plain)
-            setattr(owner, front.__name__, cpython.native_method(owner, front, like=plain))
-    return owner
+def install(owner: type) -> bool:
+    """Give `Matcher` its native methods, unless this Python lays objects out otherwise or they misbehave."""
+    if not cpython.has_slots_in_order(owner, list(_MatcherSlots.__annotations__)):
+        return False
+    native = {}
+    for front in (advance, fill_bitmask):
+        plain = getattr(owner, front.__name__)
+        cpython.export(front.__name__, plain)
+        native[front.__name__] = cpython.native_method(owner, front, like=plain)
+    if not _pass_self_test(object.__new__(owner), **native):
+        return False
+    for name, method in native.items():
+        setattr(owner, name, method)
+    return True
+
+
+def _pass_self_test(matcher: Any, advance: Any, fill_bitmask: Any) -> bool:
+    """Run both on a machine that only remembers that state 1 may end with token 2, which leads to state 5."""
+    machine = struct_of(Machine)()
+    lent = [
+        (machine.token_offsets, np.zeros(4, np.int32)),
+        (machine.end_tokens, np.array([2], np.int32)),
+        (machine.stacks.distance, np.zeros(2, np.int64)),
+        (machine.memo.recipe_of, np.zeros(2, np.int32)),
+        (machine.memo.recipes, np.zeros(2, np.int64)),
+        (machine.memo.moves.keys, np.array([1 << 32 | 2], np.int64)),
+        (machine.memo.move_target, np.array([5], np.int32)),
+    ]
+    for vector, array in lent:
+        vector.borrow(array)
+    matcher._address, matcher._left, matcher._states, matcher._tokens = ctypes.addressof(machine), 9, [1], []
+    bitmask = np.full((2, 2), -1, np.int32)
+    try:
+        outcome = [fill_bitmask(matcher, bitmask, 1), advance(matcher, 2), matcher._states, matcher._tokens]
+        fill_bitmask(matcher, bitmask, -1)
+    except ArgumentError:  # From the plain method, to which the bad row was passed on.
+        return outcome == [None, True, [1, 5], [2]] and bitmask.tolist() == [[-1, -1], [1 << 2, 0]]
+    finally:
+        release(machine)
+    return False

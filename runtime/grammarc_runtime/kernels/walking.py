@@ -23,7 +23,7 @@ from grammarc_runtime.kernels.containers import (
     refill,
 )
 from grammarc_runtime.kernels.frames import has_symbol
-from grammarc_runtime.kernels.jit import inner, kernel
+from grammarc_runtime.kernels.jit import Int32Rows, ReadOnlyBytes, inner, kernel
 from grammarc_runtime.kernels.machine import DEAD, UNKNOWN, Machine
 from grammarc_runtime.kernels.parsing import step
 from grammarc_runtime.kernels.records import Int64Vector, view
@@ -35,7 +35,9 @@ _MOST_MEMO_BYTES = 24 << 20
 
 
 @kernel
-def build_trie(text: Bytes, offsets: Int32s, ranked_tokens: Int32s, byte: Bytes, columns: Int32s) -> int:
+def build_trie(
+    text: ReadOnlyBytes, offsets: Int32s, ranked_tokens: Int32s, byte: Bytes, columns: Int32Rows
+) -> int:
     """Fill in `byte` and `columns` (depth, end, rank, longest, scratch), and return the number of nodes."""
     depth, end, rank, longest, path = columns[0], columns[1], columns[2], columns[3], columns[4]
     count = open_depth = 0

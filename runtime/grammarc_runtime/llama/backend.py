@@ -40,7 +40,9 @@ class LlamaBackend:
         # Llama.close unwinds this stack, so our context goes before the weights, and never during a decode.
         llm._stack.callback(_close_if_alive, weakref.ref(self))
 
-    def open(self, prompt: Tokens, *, width: int, max_tokens: int, reuse_prefix: bool = False) -> _Session:
+    def open(
+        self, prompt: Tokens, *, width: int, max_tokens: int, reuse_prefix: bool = False
+    ) -> _LlamaSession:
         check_open(self._llm)
         if not prompt or len(prompt) + max_tokens > self.context_length:
             raise ModelError(
@@ -48,7 +50,7 @@ class LlamaBackend:
                 f"a context of 1 to {self.context_length:,} tokens"
             )
         width = min(width, MAX_SEQUENCES - _FIRST_CONTINUATION)
-        return _Session(self, prompt, width, max_tokens, reuse_prefix)
+        return _LlamaSession(self, prompt, width, max_tokens, reuse_prefix)
 
     def tokenize_continuation(self, text: bytes, after: bytes = b"") -> Tokens | None:
         return self.tokenizer.continuation(text, after)
@@ -60,7 +62,7 @@ class LlamaBackend:
 
     def _forget(self) -> None:
         # Weak, so that no cycle keeps a dropped model in memory.
-        self._session: weakref.ref[_Session] | None = None
+        self._session: weakref.ref[_LlamaSession] | None = None
         self._prompt: Tokens = ()
         # A prompt decoded in pieces gives slightly different logits, which only `reuse_prefix` accepts.
         self._prompt_was_pieced = False
@@ -76,7 +78,7 @@ class LlamaBackend:
             self._context.free()
             self._context = None
 
-    def _evaluate(self, session: _Session, requests: Sequence[Request]) -> list[Logits]:
+    def _evaluate(self, session: _LlamaSession, requests: Sequence[Request]) -> list[Logits]:
         with self.lock:
             self.tokenizer.check_open()
             for tokens, rows in requests:
@@ -95,7 +97,7 @@ class LlamaBackend:
                     self._drop_context()
                     raise
 
-    def _context_for(self, session: _Session) -> Context:
+    def _context_for(self, session: _LlamaSession) -> Context:
         sequences = _FIRST_CONTINUATION + session.width
         context = self._context
         if context is None or context.sequences < sequences or context.cells < session.cells:
@@ -113,7 +115,7 @@ class LlamaBackend:
             self._session = weakref.ref(session)
         return context
 
-    def _load_prompt(self, context: Context, session: _Session) -> None:
+    def _load_prompt(self, context: Context, session: _LlamaSession) -> None:
         prompt = session.prompt
         # The last token is always decoded, for its logits.
         kept = self._keep_prefix(context, prompt[:-1]) if session.reuse_prefix else 0
@@ -189,7 +191,7 @@ def _close_if_alive(reference: weakref.ref[LlamaBackend]) -> None:
         backend.close()
 
 
-class _Session:
+class _LlamaSession:
     def __init__(
         self, backend: LlamaBackend, prompt: Tokens, width: int, max_tokens: int, reuse_prefix: bool
     ) -> None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from grammarc_runtime.base.arguments import token_id, whole_number
 from grammarc_runtime.base.errors import ArgumentError
-from grammarc_runtime.kernels import masking, matching, methods
+from grammarc_runtime.kernels import jit, masking, matching
 from grammarc_runtime.kernels.machine import DEAD, ENDED, ENDED_BY_NAME
 from grammarc_runtime.kernels.masking import ENTRIES_WANTED, FILLED, NO_BUDGET
 from grammarc_runtime.kernels.matching import MEMORY_FULL
@@ -24,7 +24,6 @@ if TYPE_CHECKING:
 MOST_FORCED_BYTES = 1 << 16
 
 
-@methods.with_native_fronts
 class Matcher:
     """The tokens taken so far, and which may come next. Get one from `CompiledGrammar.matcher`."""
 
@@ -144,6 +143,16 @@ class Matcher:
 
     def _fill_within_budget(self, mask: Int32s) -> None:
         raise NotImplementedError
+
+
+def _install_native_methods() -> bool:
+    from grammarc_runtime.kernels import methods
+
+    return methods.install(Matcher)
+
+
+if jit.HAS_GIL:
+    jit.works(_install_native_methods, "its native matcher methods", "each step takes about 1 µs longer")
 
 
 def _replayed(compiled: CompiledGrammar, max_tokens: int | None, tokens: list[int]) -> Matcher:

@@ -54,7 +54,9 @@ def _walk(start: Position, samples: list[np.random.Generator], results: list[Res
 
 def _draw(position: Position, samples: list[np.random.Generator]) -> dict[int, list[np.random.Generator]]:
     """The samples by the token that each drew. Empty at a dead end."""
-    tokens, weights = _candidates(position, _choices(position), position.tree.settings)
+    settings = position.tree.settings
+    choices = position.with_ends(position.safe_mask if settings.finish else position.fitting_mask)
+    tokens, weights = _candidates(position, choices, settings)
     drawn: dict[int, list[np.random.Generator]] = {}
     if len(tokens):
         cumulative = np.cumsum(weights)
@@ -62,13 +64,6 @@ def _draw(position: Position, samples: list[np.random.Generator]) -> dict[int, l
             place = np.searchsorted(cumulative[:-1], random.random() * cumulative[-1], side="right")
             drawn.setdefault(int(tokens[place]), []).append(random)
     return drawn
-
-
-def _choices(position: Position) -> Mask:
-    mask = (position.safe_mask if position.tree.settings.finish else position.fitting_mask).copy()
-    for token in position.ends:
-        mask.view(np.uint32)[token >> 5] |= 1 << (token & 31)
-    return mask
 
 
 def _candidates(

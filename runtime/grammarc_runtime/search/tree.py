@@ -99,6 +99,12 @@ class Position:
         end_logprob = min(0.0, float(np.logaddexp.reduce([self.logprob(token) for token in self.ends])))
         return self.tree.result(self.hypothesis, end_logprob)
 
+    def with_ends(self, mask: Mask) -> Mask:
+        mask = mask.copy()
+        for token in self.ends:
+            mask.view(np.uint32)[token >> 5] |= 1 << (token & 31)
+        return mask
+
     @property
     def _is_last(self) -> bool:
         return len(self.hypothesis.tokens) >= self.tree.max_tokens

@@ -92,7 +92,8 @@ class MaskTable:
     entry_keys: Int64s
     entry_tokens: Int32s
     entry_exits: Int32s
-    # The most that one of the entry's tokens adds to the frame's distance.
+    # An entry's *rise* is the most that one of its tokens adds to the frame's distance. In a JSON array the
+    # token `[[` has a rise of 2, because two more `]` are then needed to finish.
     entry_rise: Int64s
     # Three values a frame.
     counted_frames: Int64s

@@ -86,8 +86,8 @@ def test_a_class_with_another_layout_keeps_its_plain_methods(slots):
     def advance(self, token):
         return token
 
-    other = methods.with_native_fronts(type("Other", (), {"__slots__": slots, "advance": advance}))
-    assert other.advance is advance
+    other = type("Other", (), {"__slots__": slots, "advance": advance})
+    assert not methods.install(other) and other.advance is advance
 
 
 def test_the_methods_keep_their_signatures_and_docs():

@@ -146,3 +146,10 @@ def test_left_recursion_in_a_file_is_refused():
     automaton = replace(PARTIAL.automaton, call_callee=np.zeros_like(PARTIAL.automaton.call_callee))
     with pytest.raises(grammarc.ArtifactError, match="order of callees"):
         artifact.decode(artifact.encode(replace(PARTIAL, automaton=automaton)), "x.grc")
+
+
+@pytest.mark.parametrize("mode", [0o600, 0o444, 0o664])
+def test_saving_over_a_file_keeps_its_permissions(path, mode):
+    path.chmod(mode)
+    grammarc.compile('root ::= "a"', VOCABULARY).save(path)
+    assert path.stat().st_mode & 0o777 == mode and not grammarc.load(path).matcher().advance(ord("("))
