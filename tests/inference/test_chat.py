@@ -135,6 +135,7 @@ def smol():
         yield model
 
 
+@pytest.mark.download
 def test_smollm2_calls_a_tool_in_the_hermes_format(smol):
     options = {"format": "hermes", "choice": "required", "parallel": False, "reasoning": "none"}
     message = grammarc.chat(smol, QUESTION, tools=[FORECAST], beams=2, max_tokens=48, **options)

@@ -20,6 +20,8 @@ RECORD = {
 }
 SUBJECTS = ["baker", "pilot", "nurse", "poet", "farmer", "judge", "sailor", "tailor", "miner", "teacher"]
 
+pytestmark = pytest.mark.download
+
 
 @pytest.fixture(scope="module")
 def smol():

@@ -10,6 +10,8 @@ from grammarc_runtime.sources.models import resolve_model
 from support.llama_vocabulary import all_bytes, bytes_and_end_tokens, open_llama
 from support.model_folders import TEXTS
 
+pytestmark = pytest.mark.download
+
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
