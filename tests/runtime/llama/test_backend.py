@@ -34,7 +34,7 @@ def check(llm, session, prompt, requests):
 @pytest.mark.parametrize("width", [1, 3, 7])
 def test_any_requests_give_from_scratch_logits(any_path, width):
     llm = open_llama(any_path, n_batch=16)
-    session = grammarc.Model(llm)._backend.open(PROMPT, width=width, max_tokens=200)
+    session = grammarc.Model(llm).backend.open(PROMPT, width=width, max_tokens=200)
     chance = random.Random(width)
     asked = [()]
     for _ in range(25):
@@ -68,7 +68,7 @@ def test_a_full_cache_grows(llm, model, monkeypatch):
 
 def test_interleaved_sessions_do_not_mix(any_path):
     llm = open_llama(any_path)
-    backend = grammarc.Model(llm)._backend
+    backend = grammarc.Model(llm).backend
     sessions = {prompt: backend.open(prompt, width=2, max_tokens=9) for prompt in (PROMPT, (1, 7, 7))}
     for length in range(4):
         for prompt, session in sessions.items():
@@ -77,7 +77,7 @@ def test_interleaved_sessions_do_not_mix(any_path):
 
 def test_a_shared_prefix_is_reused(any_path, decodes):
     llm = open_llama(any_path)
-    backend = grammarc.Model(llm)._backend
+    backend = grammarc.Model(llm).backend
 
     def decoded_for(prompt, reuse_prefix=True):
         decodes.clear()
@@ -98,7 +98,7 @@ def test_a_shared_prefix_is_reused(any_path, decodes):
 def test_lora_is_carried_over(tiny_path, llm, tmp_path):
     adapted = open_llama(tiny_path, lora_path=str(write_tiny_lora(tmp_path / "lora.gguf")), lora_scale=0.5)
     assert np.abs(logits_from_scratch(adapted, PROMPT) - logits_from_scratch(llm, PROMPT)).max() > 0.5
-    session = grammarc.Model(adapted)._backend.open(PROMPT, width=2, max_tokens=4)
+    session = grammarc.Model(adapted).backend.open(PROMPT, width=2, max_tokens=4)
     check(adapted, session, PROMPT, [Request((4,), 2), Request((5,))])
 
 
@@ -118,7 +118,7 @@ def test_an_interrupt_leaves_the_model_usable(llm, model, monkeypatch):
 
 
 def test_a_llama_made_for_embeddings_still_gives_logits(tiny_path, llm):
-    session = grammarc.Model(open_llama(tiny_path, embedding=True))._backend.open(
+    session = grammarc.Model(open_llama(tiny_path, embedding=True)).backend.open(
         PROMPT, width=2, max_tokens=4
     )
     check(llm, session, PROMPT, [Request((4, 5), 3)])

@@ -25,7 +25,7 @@ def test_load_forwards_its_settings(tiny_path):
 
 def test_the_context_is_by_default_as_long_as_the_model_was_trained_for(tmp_path):
     path = write_tiny_model(tmp_path / "long.gguf", context_length=100_000)
-    assert grammarc.Model.load(path)._backend.context_length == 100_000
+    assert grammarc.Model.load(path).backend.context_length == 100_000
 
 
 @pytest.mark.parametrize(

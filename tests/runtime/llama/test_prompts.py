@@ -118,7 +118,7 @@ def test_bad_prompts_are_argument_errors(model, prompt):
 
 @given(st.text("abc é\n0<>s/", max_size=6), st.text("ab é", max_size=3))
 def test_a_continuation_is_spelled_exactly(with_space_prefix, text, before):
-    tokens = with_space_prefix._backend.tokenize_continuation(text.encode(), before.encode()[1:])
+    tokens = with_space_prefix.backend.tokenize_continuation(text.encode(), before.encode()[1:])
     assert b"".join(map(with_space_prefix.vocabulary.token_bytes, tokens)) == text.encode()
 
 
