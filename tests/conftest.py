@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 import grammarc
 from grammarc.compiling import cache as compile_cache
+from support.commands import WORDS, run, write
 from support.search_models import open_llama
 from support.tiny_models import CHAT_TEMPLATE, write_tiny_model
 
@@ -46,6 +47,16 @@ def beam_path(tmp_path_factory):
 @pytest.fixture(scope="session")
 def tiny_path(tmp_path_factory):
     return write_tiny_model(tmp_path_factory.mktemp("search") / "tiny.gguf", chat_template=CHAT_TEMPLATE)
+
+
+@pytest.fixture
+def generate(tiny_path, tmp_path, monkeypatch):
+    """Runs `grammarc generate` on the tiny model, in a new working folder that holds g.gbnf."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("GRAMMARC_TRACEBACK", raising=False)
+    write("g.gbnf", WORDS)
+    command = ("generate", "--model", tiny_path, "--n-threads", 1)
+    return lambda *arguments, stdin=b"": run(*command, *arguments, stdin=stdin)
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-"""The property checks of `grammarc test`. Each gives a `Result`, with its smallest counterexample."""
+"""The property checks of `grammarc test`. Each gives a `Verdict`, with its smallest counterexample."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _MOST_MASKS = 3_000
 
 
 @dataclass(frozen=True)
-class Result(Generic[Example]):
+class Verdict(Generic[Example]):
     """`tried` counts distinct examples. `problem` is what is wrong with the `counterexample`."""
 
     tried: int
@@ -71,12 +71,12 @@ def _search(
         holds()
 
 
-def _smallest(problems: dict[Example, str | None]) -> Result[Example]:
+def _smallest(problems: dict[Example, str | None]) -> Verdict[Example]:
     failing = [example for example, problem in problems.items() if problem is not None]
     if not failing:
-        return Result(len(problems))
+        return Verdict(len(problems))
     example = min(failing, key=lambda example: (len(example), example))
-    return Result(len(problems), example, problems[example])
+    return Verdict(len(problems), example, problems[example])
 
 
 def covering_sentences(coverage: Coverage) -> Iterator[str]:
@@ -89,7 +89,7 @@ def covering_sentences(coverage: Coverage) -> Iterator[str]:
 
 def check_sentences(
     plan: Plan, first: Sequence[str], objection: Callable[[str], str | None], *, seed: int, count: int
-) -> Result[str]:
+) -> Verdict[str]:
     """Show `objection` the sentences given, then generated ones. It is asked once about each."""
     problems: dict[str, str | None] = {}
 
@@ -109,7 +109,7 @@ def check_sentences(
 
 def check_masks(
     grammar: Grammar, compiled: CompiledGrammar, *, seed: int, count: int
-) -> Result[tuple[int, ...]]:
+) -> Verdict[tuple[int, ...]]:
     """Compare each mask along generated paths with the reference's. A counterexample is the tokens before."""
     reference = Reference(grammar, compiled.vocabulary)
     most_masks = min(_MOST_MASKS, _MOST_TOKENS_TRIED // len(compiled.vocabulary))

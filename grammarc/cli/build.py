@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import os
 import sys
 
 import click
 
 from grammarc.cli.messages import show_warning, tell
-from grammarc.cli.texts import counted
-from grammarc.project.building import Build, alone_in
+from grammarc.project.building import Build
 from grammarc.project.settings import Project, find_project
+from grammarc_runtime.base.display import counted
 from grammarc_runtime.base.errors import GrammarcError
+from grammarc_runtime.base.locks import sole_writer
 
 
 @click.command("build")
@@ -34,8 +34,8 @@ def command(check: bool, jobs: int | None) -> None:
     if check:
         _check(project)
     else:
-        with alone_in(project.output):
-            _build(project, jobs or _processors())
+        with sole_writer(project.output, wait=True):
+            _build(project, jobs)
 
 
 def _check(project: Project) -> None:
@@ -50,7 +50,7 @@ def _check(project: Project) -> None:
     tell(f"{counted(len(build.current), 'output')} current")
 
 
-def _build(project: Project, workers: int) -> None:
+def _build(project: Project, workers: int | None) -> None:
     build = Build(project)
     written = build.run(workers)
     for warning in build.warnings:
@@ -66,7 +66,3 @@ def _build(project: Project, workers: int) -> None:
 def _report_errors(build: Build, summary: str) -> None:
     if build.errors:
         raise GrammarcError("\n".join([*build.errors, f"{counted(len(build.errors), 'failure')}; {summary}"]))
-
-
-def _processors() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -14,9 +14,9 @@ import click
 from grammarc.checks.difference import RECURSIVE_STEPS, REGULAR_STEPS, Difference, compare
 from grammarc.checks.difference.history import checked_out
 from grammarc.cli.options import FILE, Reading, reading_options
-from grammarc.cli.texts import counted, quoted
 from grammarc.grammar import Grammar
 from grammarc.syntax import OPTIONS_BY_SYNTAX, ReadOptions, syntax_of
+from grammarc_runtime.base.display import counted, quoted
 from grammarc_runtime.base.errors import GrammarError
 
 

@@ -2,61 +2,41 @@
 
 from __future__ import annotations
 
-import hashlib
 import json
-import math
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
-import numpy as np
 
-from grammarc.cli.generate_explain import explain_as_html, explain_as_text, printable
-from grammarc.cli.generate_many import answer_all, digest, read_lines
 from grammarc.cli.generate_options import model_options, search_options
 from grammarc.cli.messages import tell
 from grammarc.cli.options import FILE, Reading, reading_options
 from grammarc.cli.tools import Tooling, Triggers, tool_options
 from grammarc.grammar import Grammar
 from grammarc.inference import GrammarOptions, compiled_for
+from grammarc.inference.answering import Answerer
 from grammarc.syntax import source_of, syntax_of
-from grammarc_runtime.base.errors import ArgumentError
+from grammarc_runtime.base.display import printable
+from grammarc_runtime.base.errors import ArgumentError, GrammarcError, Location
 from grammarc_runtime.base.files import replacing
-from grammarc_runtime.llama.model import Model, Prompt
+from grammarc_runtime.base.progress import progress_bar
+from grammarc_runtime.llama.model import Model
 from grammarc_runtime.search.backend import Tokens
-from grammarc_runtime.search.options import Settings, checked_settings
+from grammarc_runtime.search.explanation import explain_as_html, explain_as_text
+from grammarc_runtime.search.options import checked_settings
+from grammarc_runtime.search.prompt_file import PromptLine, read_prompt_lines
+from grammarc_runtime.search.result_file import open_results
 from grammarc_runtime.search.results import Result
-from grammarc_runtime.search.running import Stream, check_streamable, plant_tree, run_search
+from grammarc_runtime.search.running import Stream, check_streamable, run_search
 from grammarc_runtime.search.trace import Trace
 
 if TYPE_CHECKING:
-    from grammarc.cli.generate_tools import ToolReplies
+    from grammarc.inference.tool_replies import ToolReplies
     from grammarc_runtime.masks.compiled import CompiledGrammar
 
 _STANDARD_ERROR = Path("-")
-
-
-@dataclass(frozen=True)
-class Job:
-    """All that depends on where the constraint comes from."""
-
-    grammar: CompiledGrammar
-    prompt_tokens: Callable[[Prompt], Tokens]
-    replies: ToolReplies | None = None
-
-    def fields_of(self, result: Result) -> dict[str, Any]:
-        """A result as `--json` prints it."""
-        return result_fields(result) | (
-            {"message": self.replies.message(result.text)} if self.replies else {}
-        )
-
-    def text_of(self, result: Result) -> str:
-        return (
-            json.dumps(self.replies.message(result.text), ensure_ascii=False) if self.replies else result.text
-        )
 
 
 @click.command("generate")
@@ -127,40 +107,29 @@ def command(
     if stream:
         check_streamable(settings)
     _check_destinations(explain, output)
-    lines = None if input_path is None else read_lines(input_path)
-    make_job = _tools_job(path, tooling, reading) if tooling else _grammar_job(path, triggers, reading)
+    lines = None if input_path is None else read_prompt_lines(input_path)
+    if tooling:
+        make_replies = _replies_maker(path, tooling, reading)
+    else:
+        make_grammar = _grammar_maker(path, triggers, reading)
 
     with load_model() as model:
-        job = make_job(model)
-
-        def tokens_of(given: str | list[Any]) -> Tokens:
-            return job.prompt_tokens(given if raw else _messages(given, system))
-
-        if lines is None:
-            tokens = tokens_of(prompt or "")
-            if stream:
-                _print_stream(Stream(model.backend, job.grammar, tokens, settings), job)
-            else:
-                _print_results(_search(model, job, tokens, settings, explain), job, as_json)
-            return
-
-        settings = replace(settings, reuse_prefix=True)
-        # A budget or a vocabulary that no prompt could work with stops the run, rather than each line.
-        plant_tree(model.backend, job.grammar, (0,), settings)
-
-        def answer(given: str | list[Any]) -> dict[str, Any]:
-            results = run_search(model.backend, job.grammar, tokens_of(given), settings)
-            return {"results": [job.fields_of(result) for result in results]}
-
-        setup = (_fingerprint(job.grammar), model.path.name, model.path.stat().st_size, settings, raw, system)
-        # Descriptions change the prompt, though not the grammar.
-        run = digest(repr(setup) + (job.replies.definitions if job.replies else ""))
-        if bad := answer_all(lines, str(input_path), output, run, answer):
-            tell(f"{input_path}: skipped {bad:,} of {len(lines):,} lines; fix them and run again")
-            sys.exit(1)
+        replies = make_replies(model) if tooling else None
+        grammar = replies.grammar if replies else make_grammar(model)
+        answerer = Answerer(model, grammar, settings, raw, system, replies)
+        if lines is not None:
+            _write_answers(answerer.for_many_prompts(), lines, str(input_path), output)
+        elif stream:
+            tokens = answerer.prompt_tokens(prompt or "")
+            _print_stream(Stream(model.backend, grammar, tokens, settings), replies)
+        else:
+            results = _search(answerer, answerer.prompt_tokens(prompt or ""), explain)
+            _print_results(results, answerer, as_json)
 
 
-def _grammar_job(path: Path | None, triggers: Triggers | None, reading: Reading) -> Callable[[Model], Job]:
+def _grammar_maker(
+    path: Path | None, triggers: Triggers | None, reading: Reading
+) -> Callable[[Model], CompiledGrammar]:
     """Check now what needs no model, and return how to do the rest."""
     from grammarc_runtime.masks.compiled import load
 
@@ -177,33 +146,18 @@ def _grammar_job(path: Path | None, triggers: Triggers | None, reading: Reading)
     else:
         source_of(path)
         syntax_of(path, reading.syntax)
-
-    def make_job(model: Model) -> Job:
-        return Job(compiled_for(source, model.vocabulary, progress=True, **options), model.prompt_tokens)
-
-    return make_job
+    return lambda model: compiled_for(source, model.vocabulary, progress=True, **options)
 
 
-def _tools_job(path: Path | None, tooling: Tooling, reading: Reading) -> Callable[[Model], Job]:
-    from grammarc.cli.generate_tools import ToolReplies
+def _replies_maker(path: Path | None, tooling: Tooling, reading: Reading) -> Callable[[Model], ToolReplies]:
+    from grammarc.inference.tool_replies import ToolReplies
     from grammarc_runtime.masks.compiled import load
 
     if path and path.suffix.lower() != ".grc":
         raise click.UsageError("--tools makes the grammar, so leave GRAMMAR out; see --response-schema")
     options = tooling.options(reading)
     saved = load(path, limits=reading.limits) if path else None
-
-    def make_job(model: Model) -> Job:
-        replies = ToolReplies(model, tooling.path, options, saved)
-        return Job(replies.grammar, replies.prompt_tokens, replies)
-
-    return make_job
-
-
-def result_fields(result: Result) -> dict[str, Any]:
-    """JSON has no infinity, so the log of a probability of zero is null."""
-    fields = {name: value for name, value in asdict(result).items() if value is not None}
-    return {name: None if value == -math.inf else value for name, value in fields.items()}
+    return lambda model: ToolReplies(model, tooling.path, options, saved)
 
 
 def _check_flags(given: Mapping[str, object]) -> None:
@@ -232,24 +186,33 @@ def _check_destinations(explain: Path | None, output: Path | None) -> None:
             raise ArgumentError(f"{path}: there is no folder {path.parent}; create it, or choose another")
 
 
-def _messages(given: str | list[Any], system: str | None) -> list[Any]:
-    messages = [{"role": "user", "content": given}] if isinstance(given, str) else given
-    if system is None or not messages or messages[0].get("role") == "system":
-        return messages
-    return [{"role": "system", "content": system}, *messages]
+def _write_answers(answerer: Answerer, lines: list[PromptLine], source: str, output: Path | None) -> None:
+    skipped = 0
+    with open_results(output, answerer.digest()) as results:
+        waiting = results.unanswered(lines)
+        if not lines:
+            tell(f"{source}: note: it holds no prompts")
+        elif len(waiting) < len(lines):
+            tell(f"{output}: {len(lines) - len(waiting):,} of {len(lines):,} already done")
+        with progress_bar("Generating", len(waiting), "prompts") as bar:
+            for line, outcome in answerer.answer_each(waiting):
+                if isinstance(outcome, GrammarcError):
+                    skipped += 1
+                    bar.write(Location(source, line.number).describe(f"skipped: {outcome}"), file=sys.stderr)
+                else:
+                    results.write(line, outcome)
+                bar.update()
+    if skipped:
+        tell(f"{source}: skipped {skipped:,} of {len(lines):,} lines; fix them and run again")
+        sys.exit(1)
 
 
-def _fingerprint(grammar: CompiledGrammar) -> str:
-    """The automaton stands for the grammar's text, its imports and its options together."""
-    parts = vars(grammar.contents.automaton).values()
-    return hashlib.sha256(b"".join(np.asarray(part).tobytes() for part in parts)).hexdigest()
-
-
-def _search(model: Model, job: Job, prompt: Tokens, settings: Settings, explain: Path | None) -> list[Result]:
+def _search(answerer: Answerer, prompt: Tokens, explain: Path | None) -> list[Result]:
+    model, grammar, settings = answerer.model, answerer.grammar, answerer.settings
     if explain is None:
-        return run_search(model.backend, job.grammar, prompt, settings)
+        return run_search(model.backend, grammar, prompt, settings)
     trace = Trace()
-    results = run_search(model.backend, job.grammar, prompt, settings, trace)
+    results = run_search(model.backend, grammar, prompt, settings, trace)
     if explain == _STANDARD_ERROR:
         tell(explain_as_text(trace.visits, model.vocabulary))
     else:
@@ -259,19 +222,19 @@ def _search(model: Model, job: Job, prompt: Tokens, settings: Settings, explain:
     return results
 
 
-def _print_results(results: list[Result], job: Job, as_json: bool) -> None:
+def _print_results(results: list[Result], answerer: Answerer, as_json: bool) -> None:
     if as_json:
-        print(json.dumps([job.fields_of(result) for result in results], ensure_ascii=False))
+        print(json.dumps([answerer.fields_of(result) for result in results], ensure_ascii=False))
         return
     for result in results:
         score = f"{result.score:8.3f}  " if len(results) > 1 and sys.stdout.isatty() else ""
-        print(score + _for_output(job.text_of(result)))
+        print(score + _for_output(answerer.text_of(result)))
     _print_notes(results)
 
 
-def _print_stream(stream: Stream, job: Job) -> None:
-    if job.replies:
-        for line in job.replies.delta_lines(stream):
+def _print_stream(stream: Stream, replies: ToolReplies | None) -> None:
+    if replies:
+        for line in replies.delta_lines(stream):
             print(_for_output(line), flush=True)
     else:
         for piece in stream:

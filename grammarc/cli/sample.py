@@ -15,7 +15,7 @@ from grammarc.checks.sampling.plan import Plan
 from grammarc.checks.sampling.random_sentences import random_sentences
 from grammarc.cli.messages import tell
 from grammarc.cli.options import FILE, Reading, reading_options
-from grammarc.cli.texts import quoted
+from grammarc_runtime.base.display import quoted
 from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 _DEFAULT_COUNT = 10

@@ -8,8 +8,8 @@ from functools import cached_property
 from itertools import accumulate
 from pathlib import Path
 
-from grammarc.grammar.saved_text import BYTE_ORDER_MARK, encoding_of, looks_like_unmarked_utf16, with_lf
 from grammarc_runtime.base.errors import GrammarError, Location
+from grammarc_runtime.base.text import BYTE_ORDER_MARK, EncodingError, decode, with_lf
 
 
 @dataclass(frozen=True)
@@ -29,23 +29,12 @@ class Source:
 
     @classmethod
     def read(cls, path: Path) -> Source:
-        """Read a file in UTF-8, or in UTF-16 or UTF-32 with a byte-order mark."""
         try:
-            data = path.read_bytes()
+            text = decode(path.read_bytes(), str(path))
         except OSError as error:
             raise GrammarError(f"cannot read the file: {error.strerror}", Location(str(path))) from None
-        advice = "save the file as UTF-8, or as UTF-16 with a byte-order mark"
-        if looks_like_unmarked_utf16(data):
-            raise GrammarError(
-                f"this looks like UTF-16 with no byte-order mark; {advice}", Location(str(path))
-            )
-        encoding = encoding_of(data)
-        try:
-            text = data.decode(encoding)
-        except UnicodeDecodeError as error:
-            before = cls.from_text(with_lf(data[: error.start].decode(encoding)), path)
-            problem = f"byte 0x{data[error.start]:02x} is not valid {encoding.upper()}; {advice}"
-            raise before.error(problem, len(before.text)) from None
+        except EncodingError as error:
+            raise GrammarError(error.message, error.location) from None
         # A tool that takes the mark for text saves the file with two.
         return cls(with_lf(text).lstrip(BYTE_ORDER_MARK), path)
 

@@ -11,14 +11,13 @@ import re
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from grammarc.project.manifest import Manifest, digest, vocabulary_digest
+from grammarc.project.manifest import Manifest, vocabulary_digest
 from grammarc.project.settings import MANIFEST, ListedGrammar, Project
 from grammarc_runtime.base.errors import ArgumentError, GrammarcError
-from grammarc_runtime.base.files import cache_folder, replacing
+from grammarc_runtime.base.files import replacing
 from grammarc_runtime.base.progress import progress_bar
 from grammarc_runtime.tokens.vocabulary import Vocabulary
 
@@ -67,13 +66,13 @@ class Build:
             else:
                 self.current.append(output)
 
-    def run(self, workers: int) -> list[str]:
+    def run(self, workers: int | None) -> list[str]:
         """Return the outputs that were written. One that fails is left as it was, and noted in `errors`."""
         self._tidy()
         written: list[str] = []
         errors, warnings = {}, {}
         try:
-            for outcome in self._compile(workers) if self._wanted else ():
+            for outcome in self._compile(workers or _processors()) if self._wanted else ():
                 written += self._write(outcome)
                 path = outcome.job.grammar.path
                 errors[path], warnings[path] = outcome.errors, outcome.warnings
@@ -85,10 +84,12 @@ class Build:
         return sorted(written)
 
     def _compile(self, workers: int) -> Iterator[Outcome]:
-        from grammarc.project.workers import Job, compiling
+        from grammarc.project.workers import BuildJob, compiling
 
         jobs = [
-            Job(each, self._wanted[each.path]) for each in self._project.grammars if each.path in self._wanted
+            BuildJob(each, self._wanted[each.path])
+            for each in self._project.grammars
+            if each.path in self._wanted
         ]
         recorded = time.monotonic()
         with (
@@ -129,16 +130,8 @@ class Build:
                     draft.unlink(missing_ok=True)
 
 
-@contextmanager
-def alone_in(output: Path) -> Iterator[None]:
-    """Wait for any other build into this folder. Without a writable cache there is no such guard."""
-    from filelock import FileLock
-
-    with ExitStack() as stack:
-        with suppress(OSError):
-            (folder := cache_folder("locks")).mkdir(parents=True, exist_ok=True)
-            stack.enter_context(FileLock(folder / f"{digest(os.fsencode(output.resolve()))[:16]}.lock"))
-        yield
+def _processors() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _output(vocabulary: str, grammar: ListedGrammar) -> str:

@@ -11,7 +11,7 @@ from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import Any, cast
 
-from grammarc.project.tables import Kind, Table
+from grammarc.project.tables import Kind, TomlTable
 from grammarc.syntax import OPTIONS_BY_SYNTAX, SYNTAX_BY_SUFFIX, ReadOptions
 from grammarc_runtime.base.errors import ArgumentError
 from grammarc_runtime.base.limits import Limits
@@ -87,7 +87,7 @@ def find_project() -> Project:
     """The nearest project: in the working folder, or above it."""
     for folder in (Path.cwd(), *Path.cwd().parents):
         if (folder / "pyproject.toml").is_file():
-            file = Table.read(Path(os.path.relpath(folder), "pyproject.toml"))
+            file = TomlTable.read(Path(os.path.relpath(folder), "pyproject.toml"))
             tools = file.values.get("tool")
             if isinstance(tools, dict) and isinstance(tools.get("grammarc"), dict):
                 return _ProjectReader(file.inner("tool.grammarc", tools["grammarc"])).project()
@@ -98,7 +98,7 @@ def find_project() -> Project:
 
 
 class _ProjectReader:
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: TomlTable) -> None:
         self._table = table
         self._values = table.checked(_PROJECT_KEYS)
         self._folder = Path(table.source.name).parent
@@ -107,7 +107,7 @@ class _ProjectReader:
     def project(self) -> Project:
         return Project(self._folder, self._grammars(), self._vocabularies(), self._output)
 
-    def _path(self, table: Table, written: str) -> Path:
+    def _path(self, table: TomlTable, written: str) -> Path:
         if not written or "\0" in written:
             raise table.error(f"{written!r} in {table.name} is not a path")
         return self._folder / os.path.expanduser(written)  # noqa: PTH111 (Path's raises for an unknown user)
@@ -146,7 +146,7 @@ class _ProjectReader:
                 matches[path] = Path(os.path.relpath(found, fixed)).with_suffix("").as_posix()
         return matches
 
-    def _options(self, table: Table, keys: dict[str, Kind]) -> dict[str, Any]:
+    def _options(self, table: TomlTable, keys: dict[str, Kind]) -> dict[str, Any]:
         values = table.checked(keys)
         if "limits" in values:
             values["limits"] = table.inner("limits").checked({field.name: int for field in fields(Limits)})
@@ -194,7 +194,7 @@ class _ProjectReader:
         table = self._table.inner("vocabularies", entries)
         return [self._vocabulary(table, name, entry) for name, entry in entries.items()]
 
-    def _vocabulary(self, table: Table, name: str, entry: Any) -> ListedVocabulary:
+    def _vocabulary(self, table: TomlTable, name: str, entry: Any) -> ListedVocabulary:
         if not _PLAIN_NAME.fullmatch(name):
             raise table.error(f"{name!r} names a folder, so use only letters, digits and . _ + - in it", name)
         inner = table.inner(name, entry if isinstance(entry, dict) else {"source": entry})

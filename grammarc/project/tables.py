@@ -10,9 +10,9 @@ from pathlib import Path
 from types import UnionType
 from typing import Any, TypeAlias, get_args
 
-from grammarc.grammar.saved_text import pasting_slip
 from grammarc.grammar.source import Source
 from grammarc_runtime.base.errors import ArgumentError, Location
+from grammarc_runtime.base.slips import pasting_slip
 from grammarc_runtime.base.suggestions import did_you_mean
 
 Kind: TypeAlias = type | UnionType
@@ -20,7 +20,7 @@ _KIND_NAMES = {str: "a string", int: "a whole number", bool: "true or false", li
 
 
 @dataclass(frozen=True)
-class Table:
+class TomlTable:
     """`name` is dotted, and empty for the whole file. `offset` is about where the table starts."""
 
     source: Source
@@ -29,7 +29,7 @@ class Table:
     offset: int = 0
 
     @classmethod
-    def read(cls, path: Path) -> Table:
+    def read(cls, path: Path) -> TomlTable:
         source = Source.read(path)
         try:
             return cls(source, "", tomllib.loads(source.text))
@@ -72,10 +72,10 @@ class Table:
                 raise self.error(f"{key} must hold only strings, not {item!r:.60}", key)
         return items
 
-    def inner(self, key: str, values: dict[str, Any] | None = None) -> Table:
+    def inner(self, key: str, values: dict[str, Any] | None = None) -> TomlTable:
         """The table under `key`, or one of those in the list under it."""
         values = self.values.get(key, {}) if values is None else values
-        return Table(self.source, f"{self.name}.{key}".lstrip("."), values, self._find(key))
+        return TomlTable(self.source, f"{self.name}.{key}".lstrip("."), values, self._find(key))
 
     def error(self, message: str, word: str = "") -> ArgumentError:
         return ArgumentError(self.locate(word).describe(message))

@@ -14,7 +14,7 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple
 
 from grammarc.compiling.compiler import compile
 from grammarc.grammar.analysis import require_sentences
@@ -27,15 +27,21 @@ from grammarc_runtime.masks import artifact
 from grammarc_runtime.tokens.tables import Trie
 from grammarc_runtime.tokens.vocabulary import Vocabulary
 
-# Each vocabulary by name, with its index, which pickling a Vocabulary leaves behind.
-_Indexed: TypeAlias = dict[str, tuple[Vocabulary, dict[bytes, Trie]]]
-
 # Forked workers inherit the loaded kernels too. Elsewhere forking is unsafe or impossible.
 _START_METHOD = "fork" if sys.platform == "linux" else "spawn"
-_worker_vocabularies: _Indexed = {}
 
 
-class Job(NamedTuple):
+class _Indexed(NamedTuple):
+    """A vocabulary with its tries, which pickling a Vocabulary leaves behind."""
+
+    vocabulary: Vocabulary
+    tries: dict[bytes, Trie]
+
+
+_worker_vocabularies: dict[str, _Indexed] = {}
+
+
+class BuildJob(NamedTuple):
     grammar: ListedGrammar
     vocabularies: list[str]
 
@@ -44,7 +50,7 @@ class Job(NamedTuple):
 class Outcome:
     """`files` has a digest of each file that was read, and `outputs` the bytes for each vocabulary."""
 
-    job: Job
+    job: BuildJob
     files: dict[Path, str] = field(default_factory=dict)
     outputs: dict[str, bytes] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
@@ -53,7 +59,7 @@ class Outcome:
 
 @contextmanager
 def compiling(
-    jobs: list[Job], vocabularies: dict[str, Vocabulary], workers: int
+    jobs: list[BuildJob], vocabularies: dict[str, Vocabulary], workers: int
 ) -> Iterator[Iterator[Outcome]]:
     """Yield the outcomes as they come. Any workers have started by then, so the caller may start threads."""
     wanted = {name for job in jobs for name in job.vocabularies}
@@ -73,14 +79,14 @@ def compiling(
                 worker.kill()
 
 
-def _index(vocabulary: Vocabulary) -> tuple[Vocabulary, dict[bytes, Trie]]:
+def _index(vocabulary: Vocabulary) -> _Indexed:
     """The first compile builds the trie, and loads or compiles the kernels."""
     with warnings.catch_warnings(action="ignore", category=GrammarWarning):
         compile("root ::= .?", vocabulary)
-    return vocabulary, dict(vocabulary.tries)
+    return _Indexed(vocabulary, dict(vocabulary.tries))
 
 
-def _outcome(future: Future[Outcome], job: Job) -> Outcome:
+def _outcome(future: Future[Outcome], job: BuildJob) -> Outcome:
     try:
         return future.result()
     except BrokenProcessPool:
@@ -88,7 +94,7 @@ def _outcome(future: Future[Outcome], job: Job) -> Outcome:
         return Outcome(job, errors=[f"{job.grammar.path}: {problem}"])
 
 
-def _start_worker(indexed: _Indexed) -> None:
+def _start_worker(indexed: dict[str, _Indexed]) -> None:
     _worker_vocabularies.update(indexed)
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_end_with_parent, daemon=True).start()
@@ -101,7 +107,7 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _run(job: Job, indexed: _Indexed = _worker_vocabularies) -> Outcome:
+def _run(job: BuildJob, indexed: dict[str, _Indexed] = _worker_vocabularies) -> Outcome:
     listed, outcome = job.grammar, Outcome(job)
     with _noting_problems(outcome):
         grammar = read_quietly(listed.path, syntax=listed.syntax, limits=listed.limits, **listed.options)

@@ -52,8 +52,8 @@ def assert_refused(result, words):
         ("日".encode("utf-16"), [], 0, "byte-order mark"),
         (b"yes\n\xe9", [], 2, "2:1: byte 0xe9 is not valid UTF-8"),
         (b"yes\r\xe9", [], 2, "2:1: byte 0xe9 is not valid UTF-8"),
-        ("yes".encode("utf-16-le"), [], 1, "looks like UTF-16"),
-        ("yés".encode("utf-16-be"), [], 2, "looks like UTF-16"),
+        ("yes".encode("utf-16-le"), [], 0, "NUL at its start was taken to give its encoding"),
+        ("yés".encode("utf-16-be"), [], 1, '1:2: unexpected "é"'),
         (b"yes \t\r\n\r\n", [], 1, "only the blanks and line breaks at its end"),
         (b"yes\nyes", ["--start", "word"], 1, "the end of the text"),
     ],
@@ -81,9 +81,15 @@ def test_match_names_a_difference_that_cannot_be_seen(sentence, text, words):
     assert (result.exit_code, words in result.stderr) == (1, True)
 
 
-def test_a_sentence_may_begin_with_nul():
-    Path("g.gbnf").write_text('root ::= "\\x00a"')
-    assert run("match", "g.gbnf", stdin=b"\0a").exit_code == 0
+@pytest.mark.parametrize(
+    "text", ["\0", "\0a", "a\0", "\0ab", "\0abc", "a\0bcd", "\0\0\0a", "ab\0c", "\ufeffa"]
+)
+def test_a_text_with_nul_or_a_mark_is_never_silently_read_as_another(text):
+    Path("g.gbnf").write_text(f"root ::= {json.dumps(text)}")
+    assert run("match", "g.gbnf", "--utf8", stdin=text.encode()).output == "<stdin>: matches\n"
+    result = run("match", "g.gbnf", stdin=text.encode())
+    is_plain = text in ("\0", "\0ab", "ab\0c")
+    assert (result.exit_code == 0, "--utf8" not in result.stderr) == (is_plain, is_plain)
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,8 @@ SAVED = {
     "no-final-newline": lambda text: text.rstrip("\n").encode(),
     "utf-16-crlf": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
     "utf-16-be": lambda text: codecs.BOM_UTF16_BE + text.encode("utf-16-be"),
+    "unmarked-utf-16-le": lambda text: text.encode("utf-16-le"),
+    "unmarked-utf-16-be": lambda text: text.encode("utf-16-be"),
     "utf-32": lambda text: text.encode("utf-32"),
 }
 
@@ -38,14 +40,10 @@ def test_a_file_means_the_same_however_it_was_saved(tmp_path, name, how):
     assert_language(grammarc.parse(tmp_path / name))
 
 
-@pytest.mark.parametrize(
-    ("encoding", "cause"),
-    [("cp1252", "0xe9 is not valid"), ("utf-16-le", "looks like UTF-16"), ("utf-16-be", "looks like UTF-16")],
-)
 @pytest.mark.parametrize("name", FILES)
-def test_an_encoding_that_would_be_a_guess_is_refused(tmp_path, name, encoding, cause):
-    (tmp_path / name).write_bytes(FILES[name].encode(encoding))
-    with pytest.raises(grammarc.GrammarError, match=cause):
+def test_an_encoding_that_would_be_a_guess_is_refused(tmp_path, name):
+    (tmp_path / name).write_bytes(FILES[name].encode("cp1252"))
+    with pytest.raises(grammarc.GrammarError, match="0xe9 is not valid"):
         grammarc.parse(tmp_path / name)
 
 

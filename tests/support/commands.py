@@ -10,9 +10,12 @@ from click.testing import CliRunner
 
 from grammarc.cli import main
 
+WORDS = 'root ::= "yes" | "no" | "abc" "é"?'
+MANY = ("g.gbnf", "--input", "in.jsonl", "-o", "out.jsonl")
 
-def run(*arguments):
-    return CliRunner().invoke(main, list(map(str, arguments)))
+
+def run(*arguments, stdin=b""):
+    return CliRunner().invoke(main, list(map(str, arguments)), input=stdin)
 
 
 def start(*arguments, before="", **options):
@@ -27,6 +30,14 @@ def write(name, text):
     (path := Path(name)).parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8")
     return path
+
+
+def write_prompts(*values):
+    Path("in.jsonl").write_text("".join(json.dumps(value) + "\n" for value in values))
+
+
+def written_results():
+    return [json.loads(line) for line in Path("out.jsonl").read_bytes().splitlines()]
 
 
 def write_tokenizer(name="tokenizer.json", extra=()):

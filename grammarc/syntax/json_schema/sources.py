@@ -10,10 +10,10 @@ from functools import lru_cache
 from typing import Any, TypeAlias
 
 from grammarc.grammar.nesting import check_brackets
-from grammarc.grammar.saved_text import json_problem
 from grammarc.grammar.source import Source
 from grammarc_runtime.base.errors import ArgumentError, GrammarError, Location
 from grammarc_runtime.base.limits import Limits
+from grammarc_runtime.base.slips import json_problem
 
 Steps: TypeAlias = tuple[str | int, ...]
 """The keys and indexes that lead from the top of a document to a value."""

@@ -13,10 +13,10 @@ import lark
 from lark import load_grammar as loader
 
 from grammarc.grammar.nesting import check_brackets
-from grammarc.grammar.saved_text import pasting_slip
 from grammarc.grammar.source import Source
 from grammarc_runtime.base.errors import GrammarError, GrammarLimitError, Location
 from grammarc_runtime.base.limits import Limits, past_limit
+from grammarc_runtime.base.slips import pasting_slip
 
 _BRACKETS = re.compile(
     r'"(?:\\.|[^"\\\n])*+"?|(?://|#).*|/(?:\\.|[^/\\])*+/?|(?P<open>[(\[{])|(?P<close>[)\]}])'

@@ -13,7 +13,7 @@ from grammarc_runtime.sources.gguf_header import MAGIC, Header, describe_foreign
 from grammarc_runtime.sources.gguf_tokens import gguf_chat_template, gguf_token_table
 from grammarc_runtime.sources.live_llama import is_llama, llama_chat_template, llama_tokens
 from grammarc_runtime.sources.names import open_source
-from grammarc_runtime.sources.token_table import Tokens
+from grammarc_runtime.sources.token_table import VocabularyParts
 from grammarc_runtime.sources.tokenizer_json import TOKENIZER_FILE, TokenizerFiles
 from grammarc_runtime.tokens.vocabulary import Vocabulary
 
@@ -26,7 +26,9 @@ def read_vocabulary(source: Any, end_tokens: Iterable[int | str] | None = None) 
         if (held := _held_vocabulary(source)) is not None:
             if end_tokens is None:
                 return held
-            tokens = Tokens("the vocabulary", held.pieces, list(held.end_tokens), dict(held.special_tokens))
+            tokens = VocabularyParts(
+                "the vocabulary", held.pieces, list(held.end_tokens), dict(held.special_tokens)
+            )
         elif is_llama(source):
             tokens = llama_tokens(source)
         else:
@@ -57,7 +59,7 @@ def _held_vocabulary(source: object) -> Vocabulary | None:
     return held if isinstance(held, Vocabulary) else None
 
 
-def _choose_ends(tokens: Tokens, given: Iterable[int | str] | None) -> list[int]:
+def _choose_ends(tokens: VocabularyParts, given: Iterable[int | str] | None) -> list[int]:
     if given is None:
         if not tokens.end_tokens:
             raise VocabularyError(

@@ -58,7 +58,7 @@ def read_header(path: Path) -> Header:
 
 def parse_header(read: Callable[[int], bytes], label: str) -> Header:
     """`read(n)` gives about n further bytes, and none at the end. Little is read beyond the header."""
-    return _Parser(read, label).header()
+    return _HeaderReader(read, label).header()
 
 
 def describe_foreign_file(start: bytes) -> str | None:
@@ -74,7 +74,7 @@ def describe_foreign_file(start: bytes) -> str | None:
     return None
 
 
-class _Parser:
+class _HeaderReader:
     def __init__(self, read: Callable[[int], bytes], label: str) -> None:
         self._read = read
         self._label = label

@@ -8,7 +8,7 @@ from typing import Any
 from grammarc_runtime.sources.errors import SourceError
 from grammarc_runtime.sources.gguf_header import read_header
 from grammarc_runtime.sources.gguf_tokens import check_tokenizer_kind, gguf_token_table
-from grammarc_runtime.sources.token_table import CONTROL_TYPES, HARMONY_MARKERS, Tokens
+from grammarc_runtime.sources.token_table import CONTROL_TYPES, HARMONY_MARKERS, VocabularyParts
 
 # The tokens that llama.cpp may report as text although the file marks them as control.
 _OVERRIDDEN = frozenset(text.encode() for text in (*HARMONY_MARKERS, "</s>"))
@@ -25,7 +25,7 @@ def llama_chat_template(llm: Any) -> str | None:
     return llm.metadata.get("tokenizer.chat_template") or None
 
 
-def llama_tokens(llm: Any) -> Tokens:
+def llama_tokens(llm: Any) -> VocabularyParts:
     import llama_cpp
 
     _check_open(llm)
@@ -50,7 +50,7 @@ def llama_tokens(llm: Any) -> Tokens:
         pieces[token] = b""
         if (text := llama_cpp.llama_vocab_get_text(vocab, token)) != b"[EMPTY_%d]" % token:
             special[text.decode(errors="replace")] = token
-    return Tokens(llm.model_path, pieces, ends, special)
+    return VocabularyParts(llm.model_path, pieces, ends, special)
 
 
 def _check_open(llm: Any) -> None:

@@ -78,7 +78,7 @@ def byte_level_bytes(text: str) -> bytes:
 
 
 @dataclass(frozen=True, slots=True)
-class Tokens:
+class VocabularyParts:
     """What a `Vocabulary` is made of. Unlike one, it may lack end tokens, which the user can still name."""
 
     label: str
@@ -106,7 +106,7 @@ class TokenTable:
     declared_ends: list[int]
     roles: dict[str, int] = field(default_factory=dict)
 
-    def tokens(self) -> Tokens:
+    def tokens(self) -> VocabularyParts:
         ids = {text: token for token, text in enumerate(self.texts)}
         guessed_roles = self._guess_roles(ids)
         roles = self.roles | guessed_roles
@@ -124,7 +124,7 @@ class TokenTable:
         for token in control:
             pieces[token] = b""
         special = {spelling(self.texts[token]): token for token in sorted(control) if self.texts[token]}
-        return Tokens(self.label, pieces, sorted(ends), special)
+        return VocabularyParts(self.label, pieces, sorted(ends), special)
 
     def _guess_roles(self, ids: dict[str, int]) -> dict[str, int]:
         guessed = {}

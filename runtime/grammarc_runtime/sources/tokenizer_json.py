@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import Any
 
+from grammarc_runtime.base.text import EncodingError, decode, with_lf
 from grammarc_runtime.sources.errors import SourceError
 from grammarc_runtime.sources.folders import Folder
 from grammarc_runtime.sources.token_table import (
@@ -96,16 +97,10 @@ class TokenizerFiles:
     def chat_template(self) -> str | None:
         if "chat_template.jinja" in self._folder.names:
             path = self._folder.path("chat_template.jinja")
-            data = path.read_bytes()
             try:
-                text = data.decode("utf-16" if data.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig")
-            except UnicodeDecodeError:
-                raise SourceError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-            if "\0" in text[:2]:
-                raise SourceError(
-                    f"{path} looks like UTF-32, or UTF-16 with no byte-order mark; save it as UTF-8"
-                )
-            return text.replace("\r\n", "\n") or None
+                return with_lf(decode(path.read_bytes(), str(path))) or None
+            except EncodingError as error:
+                raise SourceError(str(error)) from None
         template = self.settings.get("chat_template") or self._folder.json("chat_template.json").get(
             "chat_template"
         )

@@ -145,7 +145,7 @@ def test_a_wrong_value_anywhere_is_a_vocabulary_error_at_worst(tmp_path_factory,
         assert isinstance(read_chat_template(folder), str | None)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 def test_files_are_read_as_editors_save_them(tmp_path, encoding):
     expected = Vocabulary.load(write_tokenizer_files(tmp_path))
     (tmp_path / "renamed").write_text(tokenizer_text("gpt-2"), encoding=encoding)
@@ -154,10 +154,9 @@ def test_files_are_read_as_editors_save_them(tmp_path, encoding):
     assert read_chat_template(tmp_path) == "é\nb"
 
 
-@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
-def test_a_chat_template_is_not_read_in_the_wrong_encoding(small, encoding):
-    (small / "chat_template.jinja").write_text("{{ messages }}", encoding=encoding)
-    with pytest.raises(VocabularyError, match="save it as UTF-8"):
+def test_a_chat_template_is_not_read_in_the_wrong_encoding(small):
+    (small / "chat_template.jinja").write_text("é {{ messages }}", encoding="cp1252")
+    with pytest.raises(VocabularyError, match=r"chat_template\.jinja:1:1: byte 0xe9 is not valid UTF-8"):
         read_chat_template(small)
 
 

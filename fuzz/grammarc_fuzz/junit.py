@@ -1,35 +1,17 @@
-"""The outcomes of `grammarc test`, and their report in JUnit's XML."""
+"""The report of `grammarc test` in JUnit's XML."""
 
 from __future__ import annotations
 
 import re
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 from xml.etree import ElementTree
 
+from grammarc_fuzz.runner import Case, Suite
 from grammarc_runtime.base.errors import ArgumentError
 from grammarc_runtime.base.files import replacing
 
 # XML has no way to write these, not even as references.
 _NOT_XML = re.compile("[\0-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
-
-
-@dataclass(frozen=True)
-class Case:
-    """An "error" is a check that could not run."""
-
-    name: str
-    status: Literal["passed", "failure", "error"]
-    message: str
-    seconds: float
-
-
-@dataclass
-class Suite:
-    name: str
-    cases: list[Case] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
 
 
 def write_junit(path: Path, suites: list[Suite], seed: int) -> None:

@@ -10,5 +10,12 @@ def quoted(text: str) -> str:
     )
 
 
+def printable(text: str) -> str:
+    """`text` with its control characters, other than line breaks and tabs, spelled as escapes."""
+    return "".join(
+        ascii(c)[1:-1] if c not in "\n\t" and (c < " " or "\x7f" <= c < "\xa0") else c for c in text
+    )
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"

@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -10,6 +11,15 @@ import pytest
 from grammarc_runtime.masks.matcher import Matcher
 from support.commands import run, start, write, write_tokenizer
 from support.expression_grammars import JSON, JSON_WITH_LEADING_ZEROS, chain
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """A working folder of its own. Loading an oracle adds it to the import path."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    monkeypatch.delenv("GRAMMARC_TRACEBACK", raising=False)
+    return tmp_path
 
 
 def counterexample(result):

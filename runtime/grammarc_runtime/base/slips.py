@@ -1,29 +1,11 @@
-"""What the readers of people's files share: the encoding, and words for slips that parsers do not name."""
+"""Words for the slips in people's files that parsers stop at, but do not name."""
 
 from __future__ import annotations
 
 import json
 import unicodedata
 
-BYTE_ORDER_MARK = "\ufeff"
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_MARKED_ENCODINGS = ("utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 _CURLY_QUOTES = "“”„‘’"
-
-
-def encoding_of(data: bytes) -> str:
-    """The codec that a byte-order mark names, or else UTF-8. Decoding with it keeps the mark."""
-    return next(
-        (name for name in _MARKED_ENCODINGS if data.startswith(BYTE_ORDER_MARK.encode(name))), "utf-8"
-    )
-
-
-def looks_like_unmarked_utf16(data: bytes) -> bool:
-    return b"\0" in data[:2] and encoding_of(data) == "utf-8"
-
-
-def with_lf(text: str) -> str:
-    return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 def pasting_slip(text: str, offset: int) -> str | None:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from html import escape
 from itertools import groupby
 
+from grammarc_runtime.base.display import printable
 from grammarc_runtime.search.backend import Tokens
 from grammarc_runtime.search.results import Result
 from grammarc_runtime.search.trace import Visit
@@ -89,13 +90,6 @@ def explain_as_html(
         prompt=_visible(vocabulary.decode(prompt)),
         results="".join(listed),
         tree="\n".join(_HtmlTree(visits, vocabulary, results).branch(())),
-    )
-
-
-def printable(text: str) -> str:
-    """`text` with its control characters, other than line breaks and tabs, spelled as escapes."""
-    return "".join(
-        ascii(c)[1:-1] if c not in "\n\t" and (c < " " or "\x7f" <= c < "\xa0") else c for c in text
     )
 
 
