@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from itertools import pairwise
 from pathlib import Path
 from typing import cast
 
@@ -12,13 +13,25 @@ import grammarc
 from grammarc.checks.lint import Code, Finding, find_mistakes
 from grammarc.checks.lint.formats import FORMATS
 from grammarc.cli.listed import project_grammars
-from grammarc.cli.messages import tell
+from grammarc.cli.messages import annotate_messages, tell
 from grammarc.cli.options import FILE, Reading, reading_options
 from grammarc.syntax import OPTIONS_BY_SYNTAX, ReadOptions, syntax_of
-from grammarc_runtime.base.errors import GrammarcError
+from grammarc_runtime.base.errors import ArgumentError, GrammarcError, Location
 
 
-@click.command("lint")
+class _LintCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """The format is looked for first, because click's own errors quote file names too."""
+        if "--format=github" not in args and ("--format", "github") not in pairwise(args):
+            return super().parse_args(ctx, args)
+        annotate_messages(ctx)
+        try:
+            return super().parse_args(ctx, args)
+        except click.UsageError as error:
+            raise ArgumentError(error.format_message()) from None
+
+
+@click.command("lint", cls=_LintCommand)
 @click.argument("paths", metavar="[GRAMMAR]...", nargs=-1, type=FILE)
 @click.option("--format", "style", type=click.Choice(list(FORMATS)), default="text", show_default=True)
 @click.option(
@@ -53,11 +66,9 @@ def command(
                 **(its.options if len(paths) == 1 else _options_for(path, its)),
             )
         except GrammarcError as error:
-            tell(
-                str(error)
-                if getattr(error, "location", None) or str(path) in str(error)
-                else f"{path}: {error}"
-            )
+            place = getattr(error, "location", None)
+            message = str(error) if place or str(path) in str(error) else f"{path}: {error}"
+            tell(message, place or Location(str(path)))
             unreadable = True
     # Grammars that import the same file share its findings.
     click.echo(FORMATS[style](list(dict.fromkeys(findings))), nl=False)

@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Sequence
 
 from grammarc.checks.lint.findings import Finding
+from grammarc_runtime.base.errors import Location
 
 _GITHUB_DATA = str.maketrans({"%": "%25", "\r": "%0D", "\n": "%0A"})
 _GITHUB_PROPERTY = {**_GITHUB_DATA, **str.maketrans({":": "%3A", ",": "%2C"})}
@@ -39,14 +40,20 @@ def as_json(findings: Sequence[Finding]) -> str:
 def as_github(findings: Sequence[Finding]) -> str:
     lines = []
     for finding in findings:
-        place = finding.location
-        known = {"file": place.path, "line": place.line, "col": place.column, "title": finding.code}
-        properties = (
-            f"{key}={str(value).translate(_GITHUB_PROPERTY)}" for key, value in known.items() if value
-        )
         body = "\n".join([_printable(finding.message), *_notes(finding)])
-        lines.append(f"::warning {','.join(properties)}::{body.translate(_GITHUB_DATA)}\n")
+        lines.append(annotation("warning", body, finding.location, finding.code) + "\n")
     return "".join(lines)
+
+
+def annotation(level: str, message: str, place: Location | None, title: str | None = None) -> str:
+    """One line, whatever the message holds. GitHub obeys a line of either stream that looks like this."""
+    known = {"file": place.path, "line": place.line, "col": place.column} if place else {}
+    properties = ",".join(
+        f"{key}={_printable(str(value).translate(_GITHUB_PROPERTY))}"
+        for key, value in {**known, "title": title}.items()
+        if value
+    )
+    return f"::{level}{properties and ' '}{properties}::{_printable(message.translate(_GITHUB_DATA))}"
 
 
 FORMATS: dict[str, Callable[[Sequence[Finding]], str]] = {

@@ -1,9 +1,11 @@
 import json
+import warnings
 from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
 
+from grammarc import GrammarWarning
 from grammarc.checks.lint import Code
 from grammarc.cli import main
 
@@ -54,6 +56,48 @@ def test_github_annotations_are_escaped_onto_one_line():
         "::warning file=a%2Cb.regex,line=1,col=2,title=suspicious-class::the class [A-z%25]"
     )
     assert "%0Afix: " in line
+
+
+FORGED = "x\n::error::forged\r::stop-commands::x ##[error]\x1b"
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ["key.json"],
+        ["excerpt.gbnf"],
+        [f"{FORGED}.gbnf"],
+        [f"--{FORGED}.gbnf"],
+        ["sound.gbnf", "--vocab", FORGED],
+        ["sound.gbnf", "--document", f"uri={FORGED}"],
+        ["sound.gbnf", "--ignore", FORGED],
+        [],
+    ],
+)
+@pytest.mark.parametrize("flag", [["--format", "github"], ["--format=github"]])
+def test_no_error_can_forge_an_annotation(arguments, flag):
+    Path("key.json").write_text(json.dumps({"properties": {FORGED: {"type": "none"}}}))
+    Path("excerpt.gbnf").write_text("::error::forged")
+    Path("pyproject.toml").write_text("[tool.grammarc]\nvocabularies = 1 # ::error::forged")
+    result = lint(*arguments, *flag)
+    (line,) = result.stderr.splitlines()
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert line.startswith("::error") and "forged" in line and line.isprintable()
+
+
+def test_a_read_error_is_annotated_at_its_place():
+    assert lint("broken.gbnf", "--format", "github").stderr.startswith(
+        "::error file=broken.gbnf,line=1,col=10::broken.gbnf:1:10: the rule missing is not defined"
+    )
+    assert lint("broken.gbnf").stderr.startswith("broken.gbnf:1:10:")
+
+
+def test_a_warning_is_annotated_too(monkeypatch):
+    monkeypatch.setattr(
+        "grammarc.cli.lint.find_mistakes",
+        lambda *_, **__: warnings.warn(GrammarWarning("a\n::b"), stacklevel=1) or [],
+    )
+    assert lint("sound.gbnf", "--format", "github").stderr == "::warning::warning: a%0A::b\n"
 
 
 def test_an_unreadable_grammar_gives_status_2_and_the_others_are_still_checked():
