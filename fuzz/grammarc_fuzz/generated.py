@@ -85,8 +85,9 @@ def vocabularies(draw: st.DrawFn, *, missing_bytes: bool = True) -> Vocabulary:
     `missing_bytes`, every byte that any token holds is also a token by itself.
     """
     texts = st.text(st.sampled_from("aab" + ALPHABET), min_size=1, max_size=4).map(str.encode)
-    cuts = st.tuples(texts, st.integers(0, 3), st.integers(1, 6))
-    fragments = cuts.map(lambda cut: cut[0][cut[1] :][: cut[2]])
+    fragments = st.builds(
+        lambda text, start, size: text[start:][:size], texts, st.integers(0, 3), st.integers(1, 6)
+    )
     oddities = st.sampled_from((*_NEVER_TEXT, b"a", b"", b"<t>", b"<w>", b"a<", b">b", b"\xed\x9f\xbf"))
     longer = [b"<w>", *draw(st.lists(texts | fragments | oddities, min_size=_FEWEST_TOKENS, max_size=24))]
     singles = sorted({*ALPHABET.encode(), *b"<tuend>"})

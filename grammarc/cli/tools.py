@@ -41,11 +41,13 @@ class Tooling:
         return {**self.given, "lenient": bool(reading.options.get("lenient")), "limits": reading.limits}
 
     def for_vocabulary(self, source: str, reading: Reading) -> ToolCalls:
+        from grammarc.tools.definitions import read_tools
         from grammarc.tools.tool_calls import ToolCalls
         from grammarc_runtime.sources import read_chat_template
 
         options = self.options(reading)
-        template = None if "format" in options else read_chat_template(source)
+        _, declared = read_tools(self.path, reading.limits)
+        template = None if "format" in options else read_chat_template(source, with_tools=bool(declared))
         return ToolCalls(self.path, chat_template=template, **options)
 
     @property

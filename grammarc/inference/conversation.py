@@ -80,7 +80,7 @@ def prepare_turn(
             raise ArgumentError(f"{unused[0]} has no effect on a ToolCalls; give it when making that")
         declared, options = tools.definitions, {"format": tools.format, "reasoning": tools.reasoning}
     else:
-        declared = read_tools(tools, checked_limits(options.get("limits")))[1]
+        _, declared = read_tools(tools, checked_limits(options.get("limits")))
     template = renderer.template_source(with_tools=bool(declared))
     kind = find_format(options.pop("format", None), template)
     definitions = [{"type": "function", "function": tool.function} for tool in declared]

@@ -9,6 +9,8 @@ from click.testing import CliRunner
 
 import grammarc
 from grammarc.cli import main
+from support.commands import write
+from support.model_folders import write_model_folder
 from support.tool_calls import CLOCK, FORECAST, allows, calls_in, longest_first, reply, tool
 
 MODEL = ("--model", "beam.gguf", "--n-threads", "1", "--max-tokens", "70")
@@ -28,6 +30,19 @@ def run(*arguments, status=0):
     result = CliRunner().invoke(main, arguments, catch_exceptions=False)
     assert result.exit_code == status, result.stderr
     return result.stderr if status else result.stdout
+
+
+def test_compile_generate_and_chat_find_the_format_in_the_template_for_tools(monkeypatch):
+    write_model_folder(Path("model"), max_position_embeddings=2048)
+    write("model/additional_chat_templates/tool_use.jinja", "{{ tools[0].function.name }} <tool_call>")
+    monkeypatch.setattr("grammarc_runtime.sources.models.cache.cache_folder", Path)
+    run("compile", *TOOLS, "--vocab", "model")
+    ask = ("--model", "model", "--n-threads", "1", "--max-tokens", "120", "--prompt", "Weather?")
+    printed = json.loads(run("generate", "tools.grc", *TOOLS, *ask))
+    with grammarc.Model.load("model", n_threads=1) as model:
+        messages = [{"role": "user", "content": "Weather?"}]
+        chatted = grammarc.chat(model, messages, tools=Path("tools.json"), choice="forecast", max_tokens=120)
+    assert [name for name, _ in calls_in(printed)] == ["forecast"] and printed == chatted
 
 
 def test_compile_saves_masks_that_generate_uses():

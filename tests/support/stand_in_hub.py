@@ -4,6 +4,7 @@ import hashlib
 import json
 import threading
 import zlib
+from collections import defaultdict
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import unquote, urlsplit
@@ -16,6 +17,10 @@ class StandInHub(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.repositories = {}
         self.gated = set()
+        # The repository that each old name is redirected to.
+        self.renamed = {}
+        # The statuses to answer with first, for "listing", "HEAD" and "GET".
+        self.failures = defaultdict(list)
         self.requests = []
         self.downloads = []
         self.hung_up = threading.Event()
@@ -35,6 +40,11 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         hub, path = self.server, unquote(urlsplit(self.path).path)
         hub.requests.append(path)
+        if failures := hub.failures["listing" if path.startswith("/api/") else self.command]:
+            return self._reply(failures.pop(0), b"", {})
+        first = path.removeprefix("/api/models").split("/")[1]
+        if first in hub.renamed:
+            return self._reply(307, b"", {"Location": path.replace(first, hub.renamed[first], 1)})
         owner, name, *rest = [*path.removeprefix("/api/models").strip("/").split("/"), ""]
         repository = f"{owner}/{name}"
         if repository not in hub.repositories:

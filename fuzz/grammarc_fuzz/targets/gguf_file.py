@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from grammarc_fuzz.targets.target import Target, words
 from grammarc_runtime.sources import read_chat_template
@@ -25,13 +25,20 @@ def _check(data: bytes) -> None:
         assert not vocabulary.token_bytes(token), f"the control token {token} has text"
 
 
-def _encoded(value: Any) -> tuple[int, bytes]:
+class _Encoded(NamedTuple):
+    type_code: int
+    data: bytes
+
+
+def _encoded(value: Any) -> _Encoded:
     if isinstance(value, str):
-        return _STRING, struct.pack("<Q", len(value.encode())) + value.encode()
+        return _Encoded(_STRING, struct.pack("<Q", len(value.encode())) + value.encode())
     if isinstance(value, int):
-        return _UINT32, struct.pack("<I", value)
+        return _Encoded(_UINT32, struct.pack("<I", value))
     kind = _STRING if isinstance(value[0], str) else _INT32
-    return _ARRAY, struct.pack("<IQ", kind, len(value)) + b"".join(_encoded(item)[1] for item in value)
+    return _Encoded(
+        _ARRAY, struct.pack("<IQ", kind, len(value)) + b"".join(_encoded(item).data for item in value)
+    )
 
 
 def _file(**tokenizer: Any) -> bytes:
@@ -40,8 +47,8 @@ def _file(**tokenizer: Any) -> bytes:
     data = b"GGUF" + struct.pack("<IQQ", 3, 1, len(metadata))
     for key, value in metadata.items():
         kind, encoded = _encoded(value)
-        data += _encoded(key)[1] + struct.pack("<I", kind) + encoded
-    return data + _encoded("weight")[1] + struct.pack("<IQIQ", 1, 32, 0, 0)
+        data += _encoded(key).data + struct.pack("<I", kind) + encoded
+    return data + _encoded("weight").data + struct.pack("<IQIQ", 1, 32, 0, 0)
 
 
 def _seeds() -> list[bytes]:

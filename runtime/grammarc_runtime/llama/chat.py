@@ -18,8 +18,8 @@ from grammarc_runtime.base.errors import ArgumentError, ModelError
 from grammarc_runtime.base.extras import import_extra
 from grammarc_runtime.llama.tokenizer import Tokenizer, utf8
 from grammarc_runtime.search.backend import Tokens
+from grammarc_runtime.sources.chat_templates import chosen_template, templates_in_metadata
 
-_TEMPLATE_KEY = "tokenizer.chat_template"
 _EXAMPLE = '{"role": "user", "content": "Hello"}'
 # Templates mark the assistant's turns with this tag of the transformers library, for training only.
 _GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
@@ -27,7 +27,7 @@ _GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
 
 class ChatRenderer:
     def __init__(self, metadata: Mapping[str, str], tokenizer: Tokenizer) -> None:
-        self._metadata = metadata
+        self._sources = templates_in_metadata(metadata, "the model")
         self._tokenizer = tokenizer
         self._templates: dict[str, Any] = {}
         self._control = dict(tokenizer.vocabulary.special_tokens)
@@ -41,8 +41,7 @@ class ChatRenderer:
         self._escaped = re.compile(rf"{self._marker}(\d{{7}})")
 
     def template_source(self, *, with_tools: bool = False) -> str | None:
-        for_tools = self._metadata.get(f"{_TEMPLATE_KEY}.tool_use") if with_tools else None
-        return for_tools or self._metadata.get(_TEMPLATE_KEY) or None
+        return chosen_template(self._sources, with_tools=with_tools)
 
     def render_chat(
         self, messages: Sequence[Mapping[str, Any]], tools: Sequence[Any] | None = None, **variables: Any

@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from grammarc_runtime.base.errors import VocabularyError
+from grammarc_runtime.sources.chat_templates import ChatTemplates, chosen_template, templates_in_metadata
 from grammarc_runtime.sources.errors import SourceError, reported_as
 from grammarc_runtime.sources.folders import Folder, gguf_parts
 from grammarc_runtime.sources.gguf_header import MAGIC, Header, describe_foreign_file, read_header
-from grammarc_runtime.sources.gguf_tokens import gguf_chat_template, gguf_token_table
-from grammarc_runtime.sources.live_llama import is_llama, llama_chat_template, llama_tokens
+from grammarc_runtime.sources.gguf_tokens import gguf_token_table
+from grammarc_runtime.sources.live_llama import is_llama, llama_chat_templates, llama_tokens
 from grammarc_runtime.sources.names import open_source
 from grammarc_runtime.sources.token_table import VocabularyParts
 from grammarc_runtime.sources.tokenizer_json import TOKENIZER_FILE, TokenizerFiles
@@ -40,18 +41,22 @@ def read_vocabulary(source: Any, end_tokens: Iterable[int | str] | None = None) 
     )
 
 
-def read_chat_template(source: Any) -> str | None:
-    """The Jinja source of the model's default chat template. A bare `Vocabulary` has none."""
+def read_chat_template(source: Any, *, with_tools: bool = False) -> str | None:
+    """The Jinja source of the template that the model's prompts would use. A bare `Vocabulary` has none."""
     with reported_as(VocabularyError):
-        if is_llama(source):
-            return llama_chat_template(source)
-        if _held_vocabulary(source) is not None:
-            model_file = getattr(source, "path", None)
-            return None if model_file is None else read_chat_template(Path(model_file))
-        with _open_tokenizer(source) as tokenizer:
-            return (
-                gguf_chat_template(tokenizer) if isinstance(tokenizer, Header) else tokenizer.chat_template()
-            )
+        return chosen_template(_chat_templates(source), with_tools=with_tools)
+
+
+def _chat_templates(source: Any) -> ChatTemplates:
+    if is_llama(source):
+        return llama_chat_templates(source)
+    if _held_vocabulary(source) is not None:
+        model_file = getattr(source, "path", None)
+        return {} if model_file is None else _chat_templates(Path(model_file))
+    with _open_tokenizer(source) as tokenizer:
+        if isinstance(tokenizer, Header):
+            return templates_in_metadata(tokenizer.metadata, tokenizer.label)
+        return tokenizer.chat_templates()
 
 
 def _held_vocabulary(source: object) -> Vocabulary | None:

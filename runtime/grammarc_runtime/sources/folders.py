@@ -4,17 +4,30 @@ import json
 import re
 from collections import defaultdict
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 
 from grammarc_runtime.sources.errors import SourceError
 from grammarc_runtime.sources.gguf_header import Header, describe_foreign_file, read_header
 
+# The subfolder in which transformers saves each chat template but the default.
+NAMED_TEMPLATES = "additional_chat_templates"
 _MODEL_SUFFIXES = (".safetensors", ".json", ".jinja")
 _PART = re.compile(r"(.*)-(\d{5})-of-(\d{5})(\.gguf)", re.IGNORECASE)
+# Projectors, importance matrices, hidden files, and the draft heads of speculative decoding.
+_NOT_A_MODEL = re.compile(
+    r"mmproj|imatrix\.gguf$|(^|/)\.|(^|/)(mtp|eagle3|dflash|dspark)-[^/]*$", re.IGNORECASE
+)
 _QUANTIZATION = re.compile(
     r"(?:^|[-._/])((?:UD-)?(?:[IT]?Q\d(?:_[A-Z0-9]+)*|B?FP?(?:16|32)|MXFP4(?:_MOE)?))(?=$|[-./])",
     re.IGNORECASE,
 )
+
+
+class Identity(NamedTuple):
+    """Where a model is, and a text that changes whenever one of its files does."""
+
+    place: str
+    version: str
 
 
 class Folder:
@@ -27,7 +40,10 @@ class Folder:
 
     @staticmethod
     def local(path: Path) -> "Folder":
-        return Folder(str(path), [child.name for child in path.iterdir() if child.is_file()])
+        children = (*path.iterdir(), *path.glob(f"{NAMED_TEMPLATES}/*.jinja"))
+        return Folder(
+            str(path), [child.relative_to(path).as_posix() for child in children if child.is_file()]
+        )
 
     def path(self, name: str) -> Path:
         """Where one of `names` can be read."""
@@ -36,12 +52,11 @@ class Folder:
     def header(self, name: str) -> Header:
         return read_header(self.path(name))
 
-    def identity(self) -> tuple[str, str]:
-        """Where the model is, and a text that changes whenever one of its files does."""
+    def identity(self) -> Identity:
         path = Path(self.label).resolve()
         stats = {name: self.path(name).stat() for name in self.names if name.endswith(_MODEL_SUFFIXES)}
         versions = {name: (stat.st_size, stat.st_mtime_ns) for name, stat in stats.items()}
-        return str(path), json.dumps(versions)
+        return Identity(str(path), json.dumps(versions))
 
     def describe_choice(self, quantization: str, first_file: str) -> str:
         """What the user would type to choose this GGUF."""
@@ -52,12 +67,9 @@ class Folder:
         return read_json(self.path(name)) if name in self.names else {}
 
     def gguf_models(self) -> list[str]:
-        """The first file of each GGUF model, leaving out projectors and importance matrices."""
+        """The first file of each GGUF model, leaving out the files that only go with one."""
         files = (name for name in self.names if name.lower().endswith(".gguf"))
-        models = (
-            name for name in files if not re.search(r"mmproj|imatrix\.gguf$|(^|/)\.", name, re.IGNORECASE)
-        )
-        return sorted({gguf_parts(name)[0] for name in models})
+        return sorted({gguf_parts(name)[0] for name in files if not _NOT_A_MODEL.search(name)})
 
     def chosen_gguf(self) -> list[str]:
         """All the parts of the GGUF that the user asked for, or of the only one."""

@@ -74,7 +74,3 @@ def gguf_token_table(header: Header) -> TokenTable:
         [token for token in ends if token is not None],
         {role: token for role, token in roles.items() if token is not None},
     )
-
-
-def gguf_chat_template(header: Header) -> str | None:
-    return header.get("tokenizer.chat_template", str) or None

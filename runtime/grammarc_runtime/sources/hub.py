@@ -6,22 +6,27 @@ run to run, and what is cached needs no network.
 
 import hashlib
 import json
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
+from urllib.parse import quote
 
 import huggingface_hub
 from huggingface_hub import constants, errors
-from huggingface_hub.utils import build_hf_headers, get_session, hf_raise_for_status  # type: ignore[attr-defined]
+from huggingface_hub.utils import build_hf_headers, hf_raise_for_status, http_stream_backoff, validate_repo_id  # type: ignore[attr-defined]
 
 from grammarc_runtime.base.files import cache_folder, replacing
 from grammarc_runtime.sources.errors import SourceError
-from grammarc_runtime.sources.folders import Folder, read_json
+from grammarc_runtime.sources.folders import Folder, Identity, read_json
 from grammarc_runtime.sources.gguf_header import Header, parse_header, read_header
 
 _LISTING_TIMEOUT_SECONDS = 30
 _CHUNK_BYTES = 1 << 20
+_RETRIES = 3
+_RATE_LIMITED, _SERVER_FAULTS = 429, (500, 502, 503, 504)
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +51,8 @@ class Repository(Folder):
         self.name = name
         self.commit = commit
 
-    def identity(self) -> tuple[str, str]:
-        return f"{constants.ENDPOINT}/{self.label}", self.commit
+    def identity(self) -> Identity:
+        return Identity(f"{constants.ENDPOINT}/{self.label}", self.commit)
 
     def describe_choice(self, quantization: str, first_file: str) -> str:
         return f"{self.label}:{quantization}"
@@ -56,7 +61,15 @@ class Repository(Folder):
         if cached := self._cached(name):
             return cached
         with _explaining_failure(self.name):
-            return Path(huggingface_hub.hf_hub_download(self.name.repository, name, revision=self.commit))
+            # The client retries its other requests, but not a download that meets a fault of the server.
+            for attempt in range(_RETRIES):
+                try:
+                    return self._download(name)
+                except errors.HfHubHTTPError as error:
+                    if error.response.status_code not in _SERVER_FAULTS:
+                        raise
+                time.sleep(2**attempt)
+            return self._download(name)
 
     def header(self, name: str) -> Header:
         """Hang up once the header has arrived, because the weights behind it can be gigabytes."""
@@ -65,17 +78,7 @@ class Repository(Folder):
             return read_header(cached)
         url = huggingface_hub.hf_hub_url(self.name.repository, name, revision=self.commit)
         received = bytearray()
-        with (
-            _explaining_failure(self.name),
-            get_session().stream(
-                "GET",
-                url,
-                headers=build_hf_headers(),
-                follow_redirects=True,
-                timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT,
-            ) as response,
-        ):
-            hf_raise_for_status(response)
+        with _explaining_failure(self.name), _get(url, constants.HF_HUB_DOWNLOAD_TIMEOUT) as response:
             chunks = response.iter_bytes(_CHUNK_BYTES)
 
             def read(_: int) -> bytes:
@@ -86,6 +89,9 @@ class Repository(Folder):
         _remember(saved, bytes(received[: header.size]))
         return header
 
+    def _download(self, name: str) -> Path:
+        return Path(huggingface_hub.hf_hub_download(self.name.repository, name, revision=self.commit))
+
     def _cached(self, name: str) -> Path | None:
         found = huggingface_hub.try_to_load_from_cache(self.name.repository, name, revision=self.commit)
         return Path(found) if isinstance(found, str) else None
@@ -94,9 +100,8 @@ class Repository(Folder):
 class _CachedPart(Repository):
     """Those files of a repository that happen to be cached. What is made of them must not pass for whole."""
 
-    def identity(self) -> tuple[str, str]:
-        place, commit = super().identity()
-        return place, json.dumps([commit, self.names])
+    def identity(self) -> Identity:
+        return Identity(super().identity().place, json.dumps([self.commit, self.names]))
 
 
 @contextmanager
@@ -106,10 +111,7 @@ def open_repository(name: HubName) -> Iterator[Repository]:
         yield repository
         return
     try:
-        with _explaining_failure(name):
-            info = huggingface_hub.HfApi().model_info(
-                name.repository, revision=name.revision, timeout=_LISTING_TIMEOUT_SECONDS
-            )
+        repository = _listed(name)
     except SourceError as hub_failure:
         if (repository := _downloaded_by_others(name)) is None:
             raise
@@ -120,10 +122,37 @@ def open_repository(name: HubName) -> Iterator[Repository]:
                 f"{hub_failure}\nIts files in the hub's cache do not suffice: {error}"
             ) from error
         return
-    repository = Repository(name, str(info.sha), [file.rfilename for file in info.siblings or ()])
     yield repository
     listing = {"commit": repository.commit, "files": repository.names}
     _remember(name.cache_file(".json"), json.dumps(listing).encode())
+
+
+def _listed(name: HubName) -> Repository:
+    """`HfApi.model_info` asks the same, but never retries."""
+    revision = f"/revision/{quote(name.revision, safe='')}" if name.revision else ""
+    url = f"{constants.ENDPOINT}/api/models/{name.repository}{revision}"
+    with _explaining_failure(name):
+        validate_repo_id(name.repository)
+        with _get(url, _LISTING_TIMEOUT_SECONDS) as response:
+            info = json.loads(response.read())
+        return Repository(name, info["sha"], [file["rfilename"] for file in info.get("siblings") or ()])
+
+
+@contextmanager
+def _get(url: str, timeout: float) -> Iterator[Any]:
+    """A busy hub is asked again. One that cannot be reached is not, so that work offline starts at once."""
+    with http_stream_backoff(
+        "GET",
+        url,
+        headers=build_hf_headers(),
+        follow_redirects=True,
+        timeout=timeout,
+        max_retries=_RETRIES,
+        retry_on_status_codes=(_RATE_LIMITED, *_SERVER_FAULTS),
+        retry_on_exceptions=(),
+    ) as response:
+        hf_raise_for_status(response)
+        yield response
 
 
 def _remembered(name: HubName) -> Repository | None:

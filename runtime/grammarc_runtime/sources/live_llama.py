@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
+from grammarc_runtime.sources.chat_templates import ChatTemplates, templates_in_metadata
 from grammarc_runtime.sources.errors import SourceError
 from grammarc_runtime.sources.gguf_header import read_header
 from grammarc_runtime.sources.gguf_tokens import check_tokenizer_kind, gguf_token_table
@@ -20,9 +21,9 @@ def is_llama(source: object) -> bool:
     return llama_class is not None and isinstance(source, llama_class)
 
 
-def llama_chat_template(llm: Any) -> str | None:
+def llama_chat_templates(llm: Any) -> ChatTemplates:
     _check_open(llm)
-    return llm.metadata.get("tokenizer.chat_template") or None
+    return templates_in_metadata(llm.metadata, llm.model_path)
 
 
 def llama_tokens(llm: Any) -> VocabularyParts:

@@ -11,7 +11,12 @@ from grammarc_runtime.sources.errors import SourceError
 from grammarc_runtime.sources.folders import Folder
 
 _HUB_PREFIX = "hf://"
-_HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:@([\w./-]+))?(?::([\w./+-]+))?", re.ASCII)
+# The oldest repositories, such as gpt2, need no owner. A lone name with a dot is taken for a file's.
+_HUB_NAME = re.compile(
+    r"(?P<repository>\w[\w.-]*/\w[\w.-]*|\w[\w-]*)"
+    r"(?:@(?P<revision>[\w./-]+))?(?::(?P<quantization>[\w./+-]+))?",
+    re.ASCII,
+)
 _FILE_SUFFIXES = (".gguf", ".json", ".safetensors", ".bin", ".model", ".grc")
 
 
@@ -31,7 +36,7 @@ def open_source(source: str | os.PathLike[str]) -> Iterator[Path | Folder]:
     elif isinstance(source, str) and (match := _hub_name(text)):
         from grammarc_runtime.sources.hub import HubName, open_repository
 
-        with open_repository(HubName(match[1], match[2], match[3])) as repository:
+        with open_repository(HubName(**match.groupdict())) as repository:
             yield repository
     else:
         raise SourceError(f"{text}: no such file or folder{_hint(text, path)}")
@@ -39,19 +44,25 @@ def open_source(source: str | os.PathLike[str]) -> Iterator[Path | Folder]:
 
 def _hub_name(text: str) -> re.Match[str] | None:
     match = _HUB_NAME.fullmatch(text.removeprefix(_HUB_PREFIX))
-    if match is None or text.startswith(_HUB_PREFIX) or match[2] or match[3]:
+    if match is None or text.startswith(_HUB_PREFIX) or match["revision"] or match["quantization"]:
         return match
-    looks_local = text.lower().endswith(_FILE_SUFFIXES) or Path(text).parent.is_dir()
-    return None if looks_local else match
+    path = Path(text)
+    looks_local = path.parent.is_dir() if "/" in text else _similar_neighbour(path)
+    return None if looks_local or text.lower().endswith(_FILE_SUFFIXES) else match
+
+
+def _similar_neighbour(path: Path) -> Path | None:
+    with suppress(OSError):
+        if other := nearest(path.name, [child.name for child in path.parent.iterdir()], likeness=0.8):
+            return path.with_name(other)
+    return None
 
 
 def _hint(text: str, path: Path) -> str:
-    with suppress(OSError):
-        neighbours = [child.name for child in path.parent.iterdir()]
-        if other := nearest(path.name, neighbours, likeness=0.8):
-            return f"; did you mean {path.with_name(other)}?"
+    other = _similar_neighbour(path)
+    guess = f"; did you mean {other}?" if other else ""
     if text.lower().endswith(_FILE_SUFFIXES) and "://" not in text:
-        return ""
+        return guess
     if _HUB_NAME.fullmatch(text):
-        return f"; for the repository on the hub, write {_HUB_PREFIX}{text}"
-    return "; a model on the hub is written owner/repo or owner/repo:Q4_0"
+        return f"{guess or '.'} For the repository on the hub, write {_HUB_PREFIX}{text}"
+    return guess or "; a model on the hub is written owner/repo or owner/repo:Q4_0"

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
-from grammarc_runtime.base.text import EncodingError, decode, with_lf
+from grammarc_runtime.sources.chat_templates import ChatTemplates, templates_in_folder
 from grammarc_runtime.sources.errors import SourceError
 from grammarc_runtime.sources.folders import Folder
 from grammarc_runtime.sources.token_table import (
@@ -19,6 +19,12 @@ TOKENIZER_FILE = "tokenizer.json"
 # Sixteen times the largest published vocabulary. An absurd id must not make us allocate a table for it.
 _MAX_TOKENS = 1 << 22
 _SEQUENCE_KEYS = ("normalizers", "pretokenizers", "processors", "decoders")
+
+
+class _ListedToken(NamedTuple):
+    token: int
+    text: str
+    kind: TokenType
 
 
 class TokenizerFiles:
@@ -77,39 +83,25 @@ class TokenizerFiles:
     @cached_property
     def table(self) -> TokenTable:
         decode = self._decoder()
-        entries = {token: (text, kind) for token, text, kind in self._entries(decode is sentencepiece_bytes)}
+        entries = {entry.token: entry for entry in self._entries(decode is sentencepiece_bytes)}
         if not entries:
             raise SourceError(f"{self.label} lists no tokens")
         size = max(max(entries) + 1, self._declared_size())
-        listed = [entries.get(token, ("", TokenType.UNUSED)) for token in range(size)]
-        texts = [text for text, _ in listed]
+        listed = [entries.get(token) or _ListedToken(token, "", TokenType.UNUSED) for token in range(size)]
+        texts = [entry.text for entry in listed]
         try:
             "".join(texts).encode()
         except UnicodeEncodeError:
             raise SourceError(f"{self.label} is damaged: a token holds a lone surrogate") from None
         ends = self._declared("eos", texts)
-        return TokenTable(self.label, texts, [int(kind) for _, kind in listed], decode, ends)
+        return TokenTable(self.label, texts, [int(entry.kind) for entry in listed], decode, ends)
 
     def declared(self, role: str) -> list[int]:
         """The ids that the config files give to a role such as "bos", the tokenizer's own choice first."""
         return self._declared(role, self.table.texts)
 
-    def chat_template(self) -> str | None:
-        if "chat_template.jinja" in self._folder.names:
-            path = self._folder.path("chat_template.jinja")
-            try:
-                return with_lf(decode(path.read_bytes(), str(path))) or None
-            except EncodingError as error:
-                raise SourceError(str(error)) from None
-        template = self.settings.get("chat_template") or self._folder.json("chat_template.json").get(
-            "chat_template"
-        )
-        if isinstance(template, list):
-            defaults = (item for item in template if isinstance(item, dict) and item.get("name") == "default")
-            template = next(defaults, {}).get("template")
-        if template is not None and not isinstance(template, str):
-            raise SourceError(f"{self._folder.label}: chat_template must be a string or a list of named ones")
-        return template or None
+    def chat_templates(self) -> ChatTemplates:
+        return templates_in_folder(self._folder, self.settings.get("chat_template"))
 
     def _decoder(self) -> Callable[[str], bytes]:
         model, kind = self.definition["model"], self.kind
@@ -128,8 +120,8 @@ class TokenizerFiles:
             f"only byte-level BPE and SentencePiece with byte fallback are read"
         )
 
-    def _entries(self, sentencepiece: bool) -> Iterator[tuple[int, str, TokenType]]:
-        """Each token's id, text and type. A later entry for an id replaces an earlier one."""
+    def _entries(self, sentencepiece: bool) -> Iterator[_ListedToken]:
+        """A later entry for an id replaces an earlier one."""
         model = self.definition["model"]
         if isinstance(model["vocab"], dict):
             listed = list(model["vocab"].items())
@@ -141,23 +133,22 @@ class TokenizerFiles:
         for text, token in listed:
             self._check_entry(token, text)
             if text == model.get("unk_token") or token == model.get("unk_id"):
-                yield token, text, TokenType.UNKNOWN
+                yield _ListedToken(token, text, TokenType.UNKNOWN)
             else:
-                yield (
-                    token,
-                    text,
-                    TokenType.BYTE if sentencepiece and BYTE_TOKEN.fullmatch(text) else TokenType.NORMAL,
-                )
+                is_byte = sentencepiece and BYTE_TOKEN.fullmatch(text)
+                yield _ListedToken(token, text, TokenType.BYTE if is_byte else TokenType.NORMAL)
         for added in self._added_tokens():
             token, text = added.get("id"), added.get("content")
             self._check_entry(token, text)
             assert isinstance(token, int) and isinstance(text, str)
             if sentencepiece and BYTE_TOKEN.fullmatch(text):
-                yield token, text, TokenType.BYTE
+                yield _ListedToken(token, text, TokenType.BYTE)
             elif added.get("special"):
-                yield token, text, TokenType.CONTROL
+                yield _ListedToken(token, text, TokenType.CONTROL)
             else:
-                yield token, text.replace("▁", " ") if sentencepiece else text, TokenType.USER_DEFINED
+                yield _ListedToken(
+                    token, text.replace("▁", " ") if sentencepiece else text, TokenType.USER_DEFINED
+                )
 
     def _added_tokens(self) -> list[dict[str, Any]]:
         added = self.definition.get("added_tokens") or []

@@ -1,4 +1,5 @@
 import shutil
+import time
 from pathlib import Path
 
 import pytest
@@ -125,6 +126,53 @@ def test_a_partly_cached_repository_is_not_mistaken_for_the_whole(hub, monkeypat
     assert read_chat_template(resolve_model("acme/llama")) == "not cached"
 
 
+@pytest.fixture
+def waits(monkeypatch):
+    monkeypatch.setattr(time, "sleep", (seconds := []).append)
+    return seconds
+
+
+@pytest.mark.parametrize("status", [429, 503])
+@pytest.mark.parametrize(
+    ("name", "step"),
+    [("acme/llama", "listing"), ("acme/llama", "HEAD"), ("acme/llama", "GET"), ("acme/gguf:Q4_0", "GET")],
+)
+def test_a_busy_hub_is_asked_again_but_not_for_ever(hub, waits, name, step, status):
+    hub.failures[step] = [status] * 100
+    with pytest.raises(VocabularyError, match="could not be fetched from the hub"):
+        Vocabulary.load(name)
+    assert 3 <= len(waits) <= 5 and sum(waits) < 30
+    hub.failures[step] = [status] * 2
+    assert Vocabulary.load(name).end_tokens
+    assert not hub.failures[step]
+
+
+def test_a_refusal_is_not_asked_again(hub, waits):
+    hub.failures["GET"] = [403] * 2
+    with pytest.raises(VocabularyError, match="403"):
+        Vocabulary.load("acme/llama")
+    assert not waits
+
+
+@pytest.mark.parametrize("prefix", ["mtp-", "eagle3-", "dflash-", "dspark-", "drafts/MTP-"])
+def test_a_draft_head_is_not_taken_for_the_model(hub, prefix):
+    model = hub.repositories["acme/gguf"]["tiny-Q4_0.gguf"]
+    hub.repositories["acme/drafts"] = {"tiny-MTP-Q4_0.gguf": model, f"{prefix}tiny-Q8_0.gguf": b"a draft"}
+    assert resolve_model("acme/drafts").name == "tiny-MTP-Q4_0.gguf"
+    with pytest.raises(ModelError, match="no GGUF file for 'Q8_0'"):
+        resolve_model("acme/drafts:Q8_0")
+
+
+def test_a_repository_may_be_named_without_its_owner(hub, published):
+    hub.renamed = {"gpt2": "acme/llama", "tiny": "acme/gguf"}
+    assert Vocabulary.load("gpt2") == Vocabulary.load(published / "llama")
+    assert Vocabulary.load("tiny:Q4_0") == Vocabulary.load(resolve_model("tiny:Q4_0"))
+    Path("gpt-2").mkdir()
+    with pytest.raises(VocabularyError, match=r"did you mean gpt-2\? .* write hf://gpt2"):
+        Vocabulary.load("gpt2")
+    assert Vocabulary.load("hf://gpt2") == Vocabulary.load(published / "llama")
+
+
 def test_a_revision_can_be_named(hub):
     assert resolve_model(f"acme/gguf@{hub.commit('acme/gguf')}:Q4_0") == resolve_model("hf://acme/gguf:Q4_0")
 
@@ -141,6 +189,7 @@ def test_a_remembered_commit_that_has_gone_is_forgotten(hub):
     ("name", "message"),
     [
         ("acme/absent", "neither a file or folder here nor a repository"),
+        ("absent", "neither a file or folder here nor a repository"),
         ("acme/gguf@v9:Q4_0", "no such revision"),
         ("acme/gguf:Q4_0", "gated"),
         ("acme/llama:Q4_0", "no GGUF file; leave out ':Q4_0'"),
@@ -160,6 +209,8 @@ def test_the_hubs_refusals_are_explained(hub, name, message):
         "tiny.gguf",
         "modles/tiny.gguf",
         "models/tinny",
+        "modls",
+        "tiny.ggf",
         "./acme/llama",
         "a/b/c",
         "~no-one/x",
@@ -170,5 +221,5 @@ def test_a_mistyped_path_is_not_sent_to_the_hub(hub, name):
     Path("models/tiny").mkdir(parents=True)
     with pytest.raises(ModelError, match="no such file or folder") as caught:
         resolve_model(name)
-    assert ("did you mean" in str(caught.value)) == (name == "models/tinny")
+    assert ("did you mean" in str(caught.value)) == (name in ("models/tinny", "modls"))
     assert not hub.requests

@@ -13,15 +13,18 @@ from grammarc_runtime.sources.folders import Folder
 from grammarc_runtime.sources.models.conversion import Conversion
 from grammarc_runtime.sources.models.gguf_check import checked_gguf
 
-# Raise this whenever the same input would convert to a different file.
-_CONVERTER_VERSION = 1
+# Raise this whenever the same input would convert to a different file. It names the folder and not the
+# file, because a file of results resumes only with a model of the same name and size.
+_CONVERTER_VERSION = 2
 
 
 def converted_model(folder: Folder) -> Path:
-    place, version = folder.identity()
-    readable = re.sub(r"[^\w.-]", "_", Path(place).name, flags=re.ASCII)[:60]
-    stem = f"{readable}-{_digest(place)}"
-    target = cache_folder("models") / f"{stem}-{_digest(f'{_CONVERTER_VERSION} {version}')}.gguf"
+    identity = folder.identity()
+    readable = re.sub(r"[^\w.-]", "_", Path(identity.place).name, flags=re.ASCII)[:60]
+    stem = f"{readable}-{_digest(identity.place)}"
+    # The 1 is part of the names that were given first, which must stay.
+    name = f"{stem}-{_digest(f'1 {identity.version}')}.gguf"
+    target = cache_folder("models") / f"v{_CONVERTER_VERSION}" / name
     if _is_whole(target):
         return target
     conversion = Conversion(folder)
@@ -53,8 +56,8 @@ def _is_whole(path: Path) -> bool:
 
 
 def _remove_leftovers(target: Path, stem: str) -> None:
-    """Remove conversions of the model's earlier versions, and the drafts of processes that were killed."""
-    for path in (*target.parent.glob(f"{stem}-*.gguf"), *target.parent.glob(f".{stem}-*.tmp")):
+    """Remove conversions of earlier models or converters, and the drafts of processes that were killed."""
+    for path in (*cache_folder("models").rglob(f"{stem}-*.gguf"), *target.parent.glob(f".{stem}-*.tmp")):
         if path != target:
             with suppress(OSError):
                 path.unlink()

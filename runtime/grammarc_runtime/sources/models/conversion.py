@@ -116,20 +116,22 @@ def _expected_tensors(config: LlamaConfig, stores_output: bool) -> Iterator[_Ten
     yield _Tensor("model.norm.weight", "output_norm.weight", (width,))
     if stores_output or not config.tied_embeddings:
         yield _Tensor(_OUTPUT, "output.weight", (config.vocabulary_size, width))
+    attention, feed_forward = config.attention_bias, config.feed_forward_bias
+    # The weights of each layer, and whether each has a bias.
     parts = [
-        ("input_layernorm", "attn_norm", (width,), 0, False),
-        ("post_attention_layernorm", "ffn_norm", (width,), 0, False),
-        ("self_attn.q_proj", "attn_q", (queries, width), config.heads, config.attention_bias),
-        ("self_attn.k_proj", "attn_k", (keys, width), config.key_heads, config.attention_bias),
-        ("self_attn.v_proj", "attn_v", (keys, width), 0, config.attention_bias),
-        ("self_attn.o_proj", "attn_output", (width, queries), 0, config.attention_bias),
-        ("mlp.gate_proj", "ffn_gate", (hidden, width), 0, config.feed_forward_bias),
-        ("mlp.up_proj", "ffn_up", (hidden, width), 0, config.feed_forward_bias),
-        ("mlp.down_proj", "ffn_down", (width, hidden), 0, config.feed_forward_bias),
+        (_Tensor("input_layernorm", "attn_norm", (width,)), False),
+        (_Tensor("post_attention_layernorm", "ffn_norm", (width,)), False),
+        (_Tensor("self_attn.q_proj", "attn_q", (queries, width), rotated_heads=config.heads), attention),
+        (_Tensor("self_attn.k_proj", "attn_k", (keys, width), rotated_heads=config.key_heads), attention),
+        (_Tensor("self_attn.v_proj", "attn_v", (keys, width)), attention),
+        (_Tensor("self_attn.o_proj", "attn_output", (width, queries)), attention),
+        (_Tensor("mlp.gate_proj", "ffn_gate", (hidden, width)), feed_forward),
+        (_Tensor("mlp.up_proj", "ffn_up", (hidden, width)), feed_forward),
+        (_Tensor("mlp.down_proj", "ffn_down", (width, hidden)), feed_forward),
     ]
     for layer in range(config.layers):
-        for source_part, part, shape, heads, has_bias in parts:
-            source, name = f"model.layers.{layer}.{source_part}", f"blk.{layer}.{part}"
-            yield _Tensor(f"{source}.weight", f"{name}.weight", shape, heads)
+        for part, has_bias in parts:
+            source, name = f"model.layers.{layer}.{part.source_name}", f"blk.{layer}.{part.name}"
+            yield _Tensor(f"{source}.weight", f"{name}.weight", part.shape, part.rotated_heads)
             if has_bias:
-                yield _Tensor(f"{source}.bias", f"{name}.bias", shape[:1], heads)
+                yield _Tensor(f"{source}.bias", f"{name}.bias", part.shape[:1], part.rotated_heads)

@@ -5,7 +5,7 @@ still loads, and babbles. So a pipeline is either recognised step by step, or re
 """
 
 import json
-from typing import Any
+from typing import Any, NamedTuple
 
 import gguf
 
@@ -29,6 +29,13 @@ _PRE_TOKENIZERS = {
 }
 
 
+class _StartToken(NamedTuple):
+    """`is_added` says whether encoding puts it before a text."""
+
+    token: int | None
+    is_added: bool
+
+
 class TokenizerMetadata:
     """Everything is checked on construction, before any weights are downloaded."""
 
@@ -48,8 +55,8 @@ class TokenizerMetadata:
         self._merges = self._read_merges()
         self._pre_tokenizer = self._pre_tokenizer_name() if table.decode is byte_level_bytes else None
         self._space_prefix = self._pre_tokenizer is None and self._sentencepiece_adds_space()
-        self._start_token, self._adds_start = self._start()
-        self._chat_template = files.chat_template()
+        self._start = self._read_start()
+        self._chat_templates = files.chat_templates()
 
     def write(self, writer: gguf.GGUFWriter) -> None:
         writer.add_token_list(self._texts)
@@ -62,19 +69,20 @@ class TokenizerMetadata:
             writer.add_tokenizer_pre(self._pre_tokenizer)
             writer.add_token_merges([" ".join(pair) for pair in self._merges])
         writer.add_add_space_prefix(self._space_prefix)
-        writer.add_add_bos_token(self._adds_start)
+        writer.add_add_bos_token(self._start.is_added)
         writer.add_add_eos_token(False)
         first_end, *other_ends = self._table.declared_ends
         # With no start token named, llama.cpp would take some ordinary token for it.
-        writer.add_bos_token_id(first_end if self._start_token is None else self._start_token)
+        writer.add_bos_token_id(first_end if self._start.token is None else self._start.token)
         writer.add_eos_token_id(first_end)
         unrecognised = (token for token in other_ends if self._texts[token] not in END_SPELLINGS)
         for add, token in zip((writer.add_eot_token_id, writer.add_eom_token_id), unrecognised, strict=False):
             add(token)
         for token in self._files.declared("unk")[:1]:
             writer.add_unk_token_id(token)
-        if self._chat_template is not None:
-            writer.add_chat_template(self._chat_template)
+        writer.add_chat_template(
+            [{"name": name, "template": text} for name, text in self._chat_templates.items()]
+        )
 
     def _distinct_texts(self) -> list[str]:
         """llama.cpp aborts on a repeated token, cuts one at a NUL, and fills in an empty one."""
@@ -158,14 +166,13 @@ class TokenizerMetadata:
             raise self._unsupported("no step that writes a space as '▁'")
         return adds_space
 
-    def _start(self) -> tuple[int | None, bool]:
-        """The start token, and whether encoding puts it before a text."""
+    def _read_start(self) -> _StartToken:
         for step in self._files.steps("post_processor"):
             match step:
                 case {"single": [{"SpecialToken": {"id": str(text)}}, *_]} if text in self._texts:
-                    return self._texts.index(text), True
+                    return _StartToken(self._texts.index(text), is_added=True)
         token = next(iter(self._files.declared("bos")), None)
-        return token, token is not None and self._files.settings.get("add_bos_token") is True
+        return _StartToken(token, token is not None and self._files.settings.get("add_bos_token") is True)
 
     def _unsupported_step(self, stage: str, step: dict[str, Any]) -> SourceError:
         return self._unsupported(f"the {stage} {json.dumps(step):.200}")

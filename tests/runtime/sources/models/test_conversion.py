@@ -164,12 +164,12 @@ def test_a_missing_file_is_named(folder, name):
 def test_a_conversion_that_fails_midway_leaves_the_cache_as_it_was(folder, cache):
     _, weights = write_model_folder(folder)
     resolve_model(folder)
-    before = {path: path.read_bytes() for path in cache.iterdir()}
+    before = {path: path.read_bytes() for path in cache.rglob("*.*")}
     weights["model.layers.1.mlp.up_proj.weight"][0, 0] = 1e6
     write_safetensors(folder / "model.safetensors", weights, "BF16")
     with pytest.raises(ModelError, match="not finite as float16"):
         resolve_model(folder)
-    assert {path: path.read_bytes() for path in cache.iterdir()} == before
+    assert {path: path.read_bytes() for path in cache.rglob("*.*")} == before
 
 
 def test_concurrent_callers_share_one_conversion(folder, monkeypatch):
@@ -190,7 +190,15 @@ def test_a_changed_model_or_a_damaged_copy_is_converted_again(folder, cache):
     assert resolve_model(folder).read_bytes() == whole
     (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": "</s>", "chat_template": "new"}))
     assert read_chat_template(resolve_model(folder)) == "new"
-    assert len(list(cache.glob("*.gguf"))) == 1
+    assert len(list(cache.rglob("*.gguf"))) == 1
+
+
+def test_what_the_first_converter_wrote_is_replaced_by_a_file_of_the_same_name(folder, cache):
+    write_model_folder(folder)
+    path = resolve_model(folder)
+    stale = path.rename(cache / path.name)
+    assert resolve_model(folder) == path
+    assert (path.exists(), stale.exists()) == (True, False)
 
 
 def test_an_unwritable_cache_names_the_way_out(folder, cache):
