@@ -11,7 +11,6 @@ from grammarc.compiling.automaton.alphabet import symbol_ranges
 from grammarc.compiling.mask_table import build_mask_table
 from grammarc.grammar import Grammar
 from grammarc.grammar.analysis import require_sentences
-from grammarc.grammar.collector import collector_paused
 from grammarc.syntax import GrammarInput, ReadOptions, parse
 from grammarc_runtime.base.errors import ArgumentError, GrammarError, GrammarWarning, Location
 from grammarc_runtime.base.limits import Limits, checked_limits
@@ -40,25 +39,24 @@ def compile(
             f"the vocabulary must be a Vocabulary, not {type(vocabulary).__name__}; see Vocabulary.load"
         )
     limits = checked_limits(limits)
-    with collector_paused():
-        if not isinstance(source, Grammar):
-            grammar = parse(source, syntax=syntax, limits=limits, **options)
-        elif syntax in (None, source.syntax) and all(value is None for value in options.values()):
-            grammar = source
-        else:
-            raise ArgumentError("this Grammar is already parsed: give its syntax and options to parse")
-        alphabet = Alphabet(grammar, vocabulary)
-        layout = build_automaton(grammar, alphabet, limits, progress)
-        if layout is None:
-            require_sentences(grammar)
-            raise GrammarError(_why_unwritable(alphabet), grammar.rules[grammar.root].location)
-        if lone_bytes := layout.symbols_used & alphabet.lone_bytes:
-            problem = (
-                f"the vocabulary has {_name_bytes(lone_bytes)} only inside longer tokens, "
-                "so a text may reach a point from which no token leads on"
-            )
-            warnings.warn(GrammarWarning(problem, Location(grammar.source.name)), stacklevel=2)
-        table = build_mask_table(layout, vocabulary, limits, progress)
+    if not isinstance(source, Grammar):
+        grammar = parse(source, syntax=syntax, limits=limits, **options)
+    elif syntax in (None, source.syntax) and all(value is None for value in options.values()):
+        grammar = source
+    else:
+        raise ArgumentError("this Grammar is already parsed: give its syntax and options to parse")
+    alphabet = Alphabet(grammar, vocabulary)
+    layout = build_automaton(grammar, alphabet, limits, progress)
+    if layout is None:
+        require_sentences(grammar)
+        raise GrammarError(_why_unwritable(alphabet), grammar.rules[grammar.root].location)
+    if lone_bytes := layout.symbols_used & alphabet.lone_bytes:
+        problem = (
+            f"the vocabulary has {_name_bytes(lone_bytes)} only inside longer tokens, "
+            "so a text may reach a point from which no token leads on"
+        )
+        warnings.warn(GrammarWarning(problem, Location(grammar.source.name)), stacklevel=2)
+    table = build_mask_table(layout, vocabulary, limits, progress)
     return CompiledGrammar(Contents(_origin(grammar), vocabulary, layout.automaton, table), limits)
 
 

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
 from grammarc.grammar import Grammar
-from grammarc.grammar.collector import collector_paused
 from grammarc.grammar.nesting import with_deep_stack
 from grammarc.grammar.source import Source
 from grammarc_runtime.base.errors import ArgumentError
@@ -73,10 +72,7 @@ def read_quietly(
     reader = importlib.import_module(f"{__name__}.{syntax.replace('-', '_')}")
     limits = checked_limits(limits)
     text = source_of(source, limits)
-    with collector_paused():
-        grammar: Grammar = with_deep_stack(
-            lambda: reader.read(text, limits=limits, **given), limits, text.name
-        )
+    grammar: Grammar = with_deep_stack(lambda: reader.read(text, limits=limits, **given), limits, text.name)
     return grammar
 
 
