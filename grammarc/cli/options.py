@@ -12,7 +12,6 @@ import click
 
 from grammarc.cli.messages import show_warning
 from grammarc.grammar import Grammar
-from grammarc.grammar.nesting import with_deep_stack
 from grammarc.grammar.source import Source
 from grammarc.syntax import OPTIONS_BY_SYNTAX, ReadOptions, read_quietly
 from grammarc_runtime.base.limits import Limits
@@ -71,8 +70,7 @@ def _document_paths(
 def _read_document(path: Path, limits: Limits) -> Any:
     from grammarc.syntax.json_schema.sources import load_json
 
-    source = Source.read(path)
-    return with_deep_stack(lambda: load_json(source, limits, "this", "is not JSON"), limits, source.name)
+    return load_json(Source.read(path), limits, "this", "is not JSON")
 
 
 _OPTIONS = (

@@ -6,6 +6,7 @@ import importlib
 import os
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 
@@ -72,7 +73,9 @@ def read_quietly(
     reader = importlib.import_module(f"{__name__}.{syntax.replace('-', '_')}")
     limits = checked_limits(limits)
     text = source_of(source, limits)
-    grammar: Grammar = with_deep_stack(lambda: reader.read(text, limits=limits, **given), limits, text.name)
+    if "documents" in given:
+        given["documents"] = reader.GivenDocuments(given["documents"], limits)
+    grammar: Grammar = with_deep_stack(partial(reader.read, text, limits=limits, **given), limits, text.name)
     return grammar
 
 
@@ -83,7 +86,7 @@ def source_of(source: GrammarInput, limits: Limits | None = None) -> Source:
         return Source.read(Path(source))
     from grammarc.syntax.json_schema import source_from_object
 
-    return with_deep_stack(lambda: source_from_object(source), checked_limits(limits), "<schema>")
+    return source_from_object(source, limits=limits)
 
 
 def syntax_of(source: GrammarInput, syntax: str | None) -> str:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, TypeAlias
 
 from grammarc.grammar import Grammar, Rule
@@ -57,7 +58,7 @@ def lazy(
     require_sentences(inner)
     body = _free_text_then(
         RuleReference(inner.root),
-        with_deep_stack(lambda: _search_for(triggers, limits), limits, "<trigger>"),
+        with_deep_stack(partial(_search_for, triggers, limits), limits, "<trigger>"),
         spellings=[*spellings, *(each for each in triggers if isinstance(each, str))],
         token_ids=[each for each in triggers if isinstance(each, int)],
         required=checked_switch("required", required),

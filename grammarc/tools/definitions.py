@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import json
 import os
+import reprlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from grammarc.grammar.nesting import with_deep_stack
 from grammarc.grammar.source import Source
 from grammarc.regular.dfa import Dfa
 from grammarc.syntax.json_schema import source_from_object
-from grammarc.syntax.json_schema.sources import ObjectSource, Steps, load_json, locate, pointer_to
+from grammarc.syntax.json_schema.sources import Steps, dump_json, load_json, locate, model_schema, pointer_to
 from grammarc_runtime.base.errors import ArgumentError, GrammarError, Location
 from grammarc_runtime.base.limits import Limits
 
@@ -22,7 +21,6 @@ ToolsInput: TypeAlias = Sequence[Mapping[str, Any]] | os.PathLike[str]
 _EXAMPLE = '{"type": "function", "function": {"name": "forecast", "parameters": {...}}}'
 # A schema under one of these would be overlooked, and the tool left with no arguments.
 _OTHER_SCHEMA_KEYS = ("input_schema", "inputSchema", "schema", "params", "arguments", "properties")
-_IN_MEMORY = "<tools>"
 
 
 @dataclass(frozen=True)
@@ -40,8 +38,8 @@ class Tool:
         """The path that locations within `schema` have, until `relocate` replaces it."""
         return f"{self.source.name}#{pointer_to(self.steps)}"
 
-    def schema(self) -> Source:
-        return source_from_object(self.function["parameters"], name=self.schema_name)
+    def schema(self, limits: Limits) -> Source:
+        return source_from_object(self.function["parameters"], name=self.schema_name, limits=limits)
 
     def locate(self, *steps: str | int) -> Location:
         return locate(self.source, (*self.steps, *steps))
@@ -60,12 +58,11 @@ class Tool:
 
 
 def read_tools(given: ToolsInput, limits: Limits) -> tuple[Source, list[Tool]]:
-    name = str(given) if isinstance(given, os.PathLike) else _IN_MEMORY
-    return with_deep_stack(lambda: _read_tools(given, limits), limits, name)
+    source = Source.read(Path(given)) if isinstance(given, os.PathLike) else _source_of_list(given, limits)
+    return source, tools_in(source, limits)
 
 
-def _read_tools(given: ToolsInput, limits: Limits) -> tuple[Source, list[Tool]]:
-    source = Source.read(Path(given)) if isinstance(given, os.PathLike) else _source_of_list(given)
+def tools_in(source: Source, limits: Limits) -> list[Tool]:
     document = load_json(source, limits, "the tools", "are not valid JSON")
     # A saved request body holds the list under "tools".
     steps: Steps = ("tools",) if isinstance(document, dict) and "tools" in document else ()
@@ -77,7 +74,7 @@ def _read_tools(given: ToolsInput, limits: Limits) -> tuple[Source, list[Tool]]:
         tool = _read_tool(entry, source, (*steps, index))
         if tools.setdefault(tool.name, tool) is not tool:
             raise GrammarError(f"two tools are named {tool.name!r}; rename one", tool.locate("name"))
-    return source, list(tools.values())
+    return list(tools.values())
 
 
 def _read_tool(entry: Any, source: Source, steps: Steps) -> Tool:
@@ -85,7 +82,9 @@ def _read_tool(entry: Any, source: Source, steps: Steps) -> Tool:
         return GrammarError(message, locate(source, (*steps, *keys)))
 
     if isinstance(entry, dict) and entry.get("type", "function") != "function":
-        raise fault(f'only tools of the type "function" can be called, not {entry["type"]!r:.40}', "type")
+        # The `repr` of a list or an object would recurse as deep as it is nested.
+        shown = repr(entry["type"]) if isinstance(entry["type"], str) else reprlib.repr(entry["type"])
+        raise fault(f'only tools of the type "function" can be called, not {shown:.40}', "type")
     if isinstance(entry, dict) and "function" in entry:
         entry, steps = entry["function"], (*steps, "function")
     if not isinstance(entry, dict) or "name" not in entry:
@@ -107,21 +106,18 @@ def is_one_line(name: str) -> bool:
     return "\n" not in name and Dfa.anything().matches(name)
 
 
-def _source_of_list(given: Any) -> Source:
+def _source_of_list(given: Any, limits: Limits) -> Source:
     if isinstance(given, str | bytes) or not isinstance(given, Sequence):
         raise ArgumentError(
             f"tools must be a list such as [{_EXAMPLE}], or the Path of a JSON file, "
             f"not a {type(given).__name__}"
         )
-    try:
-        return ObjectSource(json.dumps(list(given), default=_plain), title=_IN_MEMORY)
-    except (TypeError, ValueError) as error:
-        raise GrammarError(f"the tools are not JSON: {error}", Location(_IN_MEMORY)) from None
+    return dump_json(list(given), _plain, limits, "<tools>", "the tools are not JSON")
 
 
 def _plain(value: object) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
     if isinstance(value, type):
-        return json.loads(source_from_object(value).text)
+        return model_schema(value)
     raise TypeError(f"they hold a {type(value).__name__}; use only dicts, lists, strings, numbers and None")

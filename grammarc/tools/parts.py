@@ -156,7 +156,7 @@ class Parts:
 
     def _schema(self, tool: Tool) -> SchemaView:
         if tool.name not in self._schemas:
-            self._schemas[tool.name] = self._json.add(tool.schema())
+            self._schemas[tool.name] = self._json.add(tool.schema(self._limits))
         return self._schemas[tool.name]
 
     @contextmanager

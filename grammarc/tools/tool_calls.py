@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-import json
 import warnings
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, TypeAlias, TypedDict, get_args
 
 from grammarc.grammar import Grammar
 from grammarc.grammar.nesting import with_deep_stack
 from grammarc.grammar.source import Source
 from grammarc.syntax import GrammarInput, source_of
-from grammarc.tools.definitions import Tool, ToolsInput, read_tools
+from grammarc.syntax.json_schema import deep_json
+from grammarc.tools.definitions import Tool, ToolsInput, read_tools, tools_in
 from grammarc.tools.formats import find_format
 from grammarc.tools.formats.base import Format
 from grammarc.tools.messages import Message, MessageStream, Output, add_up
@@ -67,19 +68,18 @@ class ToolCalls:
         for tool in self._tools:
             if found := next((marker for marker in kind.kept_out_of_values() if marker in tool.name), None):
                 raise GrammarError(f"a tool's name holds the marker {found}; rename it", tool.locate("name"))
-        request = Request(
-            tools=_chosen(self._tools, choice),
+        build = partial(
+            _build,
+            kind,
+            source,
+            chosen={tool.name for tool in _chosen(self._tools, choice)},
             must_call=choice not in ("auto", "none"),
             parallel=checked_switch("parallel", parallel),
             reasoning=reasoning,
             response_schema=None if response_schema is None else source_of(response_schema, limits),
+            lenient=checked_switch("lenient", lenient),
+            limits=limits,
         )
-
-        def build() -> tuple[Format, Grammar]:
-            parts = Parts(request, kind.kept_out_of_values(), limits, checked_switch("lenient", lenient))
-            wire = kind(parts)
-            return wire, parts.grammar(wire.reply, _origin(source, kind.name, request))
-
         self._format, self._grammar = with_deep_stack(build, limits, source.name)
         self._reasoning = reasoning
         for warning in self._grammar.warnings:
@@ -118,12 +118,22 @@ class ToolCalls:
         return f"<ToolCalls of {len(self._tools)} tool{'s' * (len(self._tools) != 1)} ({self.format})>"
 
 
+def _build(
+    kind: type[Format], source: Source, *, chosen: set[str], lenient: bool, limits: Limits, **options: Any
+) -> tuple[Format, Grammar]:
+    """The tools come as text, because a `Tool` may be too deep to send to a child process."""
+    request = Request(tools=[tool for tool in tools_in(source, limits) if tool.name in chosen], **options)
+    parts = Parts(request, kind.kept_out_of_values(), limits, lenient)
+    wire = kind(parts)
+    return wire, parts.grammar(wire.reply, _origin(source, kind.name, request))
+
+
 def _origin(tools: Source, format: str, request: Request) -> Source:
     """A saved file holds the digest of this text, by which it can be matched with its parser."""
     functions = [tool.function for tool in request.tools]
     answer = request.response_schema and request.response_schema.text
     settings = [format, request.must_call, request.parallel, request.reasoning]
-    return Source(json.dumps([functions, answer, *settings]), tools.path)
+    return Source(deep_json.dumps([functions, answer, *settings]), tools.path)
 
 
 def _chosen(tools: list[Tool], choice: Any) -> list[Tool]:

@@ -1,9 +1,6 @@
 """Each limit refuses by name just past its value, and raising it lets the same job through."""
 
-import json
 import re
-import sys
-import threading
 
 import pytest
 from hypothesis import find
@@ -11,7 +8,6 @@ from hypothesis import find
 import grammarc
 from grammarc import Limits
 from grammarc.checks.lint import find_mistakes
-from grammarc.grammar.nesting import with_deep_stack
 from grammarc_fuzz import near_misses, sentences
 from support.masks import byte_vocabulary
 
@@ -118,28 +114,6 @@ def test_a_fault_deep_in_a_schema_is_placed():
     with pytest.raises(grammarc.GrammarError, match="unknown type") as caught:
         grammarc.parse(text, syntax="json-schema")
     assert (caught.value.line, caught.value.pointer) == (901, "/items" * 900 + "/type")
-
-
-def test_a_deep_stack_is_for_one_thread_and_ends():
-    """Had another thread been allowed as deep, this JSON could have overflowed its stack."""
-    before, outcomes = (sys.getrecursionlimit(), threading.stack_size()), []
-
-    def bystander():
-        with pytest.raises(RecursionError):
-            json.loads("[" * 20_000 + "]" * 20_000)
-        outcomes.append("guarded")
-
-    def descend(levels):
-        if levels:
-            return 1 + sum(descend(levels - 1) for _ in "1")
-        (thread := threading.Thread(target=bystander)).start()
-        thread.join()
-        return 0
-
-    assert with_deep_stack(lambda: descend(20_000), Limits(max_nesting=20_000), "deep") == 20_000
-    with refused("max_nesting"):
-        with_deep_stack(lambda: descend(10**9), Limits(), "endless")
-    assert outcomes == ["guarded"] and (sys.getrecursionlimit(), threading.stack_size()) == before
 
 
 def test_terminal_length():

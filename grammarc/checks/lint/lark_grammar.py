@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from grammarc.checks.lint import classes, rules
 from grammarc.checks.lint.derivations import shortest_texts
@@ -25,12 +26,12 @@ from grammarc_runtime.base.limits import Limits
 
 def check_lark(grammar: Grammar, options: ReadOptions, limits: Limits) -> tuple[list[Finding], list[Source]]:
     """The findings, and the files that were read."""
+    return with_deep_stack(partial(_check, grammar, options, limits), limits, grammar.source.name)
 
-    def check() -> tuple[list[Finding], list[Source]]:
-        checks = _Checks(grammar, options, limits)
-        return list(checks.findings()), checks.sources
 
-    return with_deep_stack(check, limits, grammar.source.name)
+def _check(grammar: Grammar, options: ReadOptions, limits: Limits) -> tuple[list[Finding], list[Source]]:
+    checks = _Checks(grammar, options, limits)
+    return list(checks.findings()), checks.sources
 
 
 class _Checks:

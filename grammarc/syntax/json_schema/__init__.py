@@ -24,18 +24,16 @@ A grammar that embeds JSON, such as that of a tool call, uses `JsonRules`:
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
-
 from grammarc.grammar import Grammar, Rule
 from grammarc.grammar.source import Source
+from grammarc.syntax.json_schema.documents import GivenDocuments
 from grammarc.syntax.json_schema.sources import locate, source_from_object
 from grammarc.syntax.json_schema.spelling import Style
 from grammarc.syntax.json_schema.views import JsonRules, ObjectView, SchemaView
 from grammarc_runtime.base.errors import ArgumentError
 from grammarc_runtime.base.limits import Limits
 
-__all__ = ["JsonRules", "ObjectView", "SchemaView", "Style", "read", "source_from_object"]
+__all__ = ["GivenDocuments", "JsonRules", "ObjectView", "SchemaView", "Style", "read", "source_from_object"]
 
 
 def read(
@@ -45,7 +43,7 @@ def read(
     lenient: bool = False,
     whitespace: str = "flexible",
     closed_objects: bool = False,
-    documents: Mapping[str, Any] | None = None,
+    documents: GivenDocuments | None = None,
 ) -> Grammar:
     for name, flag in (("lenient", lenient), ("closed_objects", closed_objects)):
         if not isinstance(flag, bool):

@@ -14,7 +14,7 @@ from functools import cached_property
 from itertools import combinations
 from typing import Any, TypeVar, cast
 
-from grammarc.grammar.nesting import nesting_error
+from grammarc.grammar.nesting import deeply_recursive, nesting_error
 from grammarc.syntax.json_schema.formulas import (
     FALSE,
     TRUE,
@@ -130,6 +130,7 @@ class Algebra:
             case OneOf(parts):
                 return self._union(shape, (self._one if holds else self._none_or_two)(shape, parts))
 
+    @deeply_recursive
     def _apply(self, shape: Shape, schema: Schema, holds: bool) -> list[Shape]:
         key = (shape, schema, holds)
         if (known := self._restricted.get(key)) is not None:

@@ -13,7 +13,7 @@ from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 from grammarc.grammar.source import Source
 from grammarc.syntax.json_schema.sources import Place, Steps, load_json, locate, source_from_object
-from grammarc_runtime.base.errors import ArgumentError, GrammarError, Location
+from grammarc_runtime.base.errors import ArgumentError, GrammarcError, GrammarError, Location
 from grammarc_runtime.base.limits import Limits
 
 
@@ -86,17 +86,48 @@ class Node:
         return GrammarError(message, self.locate(*steps))
 
 
+class GivenDocuments:
+    """The `documents` option. A document is read only when a reference names it."""
+
+    def __init__(self, documents: Mapping[str, Any], limits: Limits) -> None:
+        if not isinstance(documents, Mapping) or not all(isinstance(uri, str) for uri in documents):
+            raise ArgumentError("documents must map URIs, as strings, to schemas or Paths")
+        self._documents = {uri.removesuffix("#"): value for uri, value in documents.items()}
+        self._limits = limits
+
+    def get(self, uri: str) -> Source | Path | None:
+        if uri not in self._documents:
+            return None
+        given = self._documents[uri]
+        if isinstance(given, GrammarcError):
+            raise given
+        if isinstance(given, os.PathLike):
+            return Path(given)
+        return (
+            given if isinstance(given, Source) else source_from_object(given, name=uri, limits=self._limits)
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A child process gets texts, as a dict may be too deep to pickle and a class may be local.
+
+        A faulty document travels as its error, which counts only if the document is used.
+        """
+        texts: dict[str, object] = {}
+        for uri in self._documents:
+            try:
+                texts[uri] = self.get(uri)
+            except GrammarcError as error:
+                texts[uri] = error
+        return GivenDocuments, (texts, self._limits)
+
+
 class Library:
     """One schema and the documents that it refers to. `imports` lists the files that were read for them."""
 
-    def __init__(self, source: Source, documents: Mapping[str, Any] | None, limits: Limits) -> None:
-        if documents is not None and not (
-            isinstance(documents, Mapping) and all(isinstance(uri, str) for uri in documents)
-        ):
-            raise ArgumentError("documents must map URIs, as strings, to schemas or Paths")
+    def __init__(self, source: Source, documents: GivenDocuments | None, limits: Limits) -> None:
         self.imports: list[Path] = []
         self._limits = limits
-        self._given = {uri.removesuffix("#"): value for uri, value in (documents or {}).items()}
+        self._given = documents or GivenDocuments({}, limits)
         self._by_uri: dict[str, Resource] = {}
         self._by_value: dict[int, Resource] = {}
         uri = "" if source.path is None else source.path.resolve().as_uri()
@@ -141,8 +172,8 @@ class Library:
         if uri in self._by_uri:
             return self._by_uri[uri]
         for name in (uri, address):
-            if name in self._given:
-                return self._add(self._given_source(name), uri, node.draft)
+            if (given := self._given.get(name)) is not None:
+                return self._add(self._read(given) if isinstance(given, Path) else given, uri, node.draft)
         if (path := _local_file(node, uri, address)) is not None:
             return self._by_uri.get(path.as_uri()) or self._add(self._read(path), path.as_uri(), node.draft)
         raise node.error(
@@ -150,12 +181,6 @@ class Library:
             f"keep it as a file beside the schema's, or pass it as documents={{{uri!r}: schema}}",
             keyword,
         )
-
-    def _given_source(self, uri: str) -> Source:
-        given = self._given[uri]
-        if isinstance(given, os.PathLike):
-            return self._read(Path(given))
-        return source_from_object(given, name=uri)
 
     def _read(self, path: Path) -> Source:
         if path not in self.imports:
@@ -182,8 +207,8 @@ class Library:
         if "$schema" in value and (is_top or "$id" in value or "id" in value):
             draft = _draft_of(value["$schema"], document, place) or draft
         identifier = value.get("id" if draft == Draft.DRAFT_4 else "$id")
-        if draft == Draft.UNSTATED and identifier is None and (is_top or str(value.get("id"))[:1] == "#"):
-            identifier = value.get("id")
+        if draft == Draft.UNSTATED and identifier is None and isinstance(old_id := value.get("id"), str):
+            identifier = old_id if is_top or old_id.startswith("#") else None
         if not isinstance(identifier, str) or (not is_top and "$ref" in value and draft <= Draft.DRAFT_7):
             identifier = ""
         address, _, fragment = identifier.partition("#")

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
+from grammarc.grammar.nesting import deeply_recursive
+from grammarc.syntax.json_schema import deep_json
 from grammarc.syntax.json_schema.documents import Draft, Library, Node
 from grammarc.syntax.json_schema.formats import format_formula
 from grammarc.syntax.json_schema.formulas import (
@@ -232,7 +233,7 @@ def _malformed(node: Node, keyword: str, description: str) -> GrammarError:
 
 
 def _shown(value: Any) -> str:
-    text = json.dumps(value)
+    text = deep_json.dumps(value)
     return text if len(text) <= 60 else text[:57] + "..."
 
 
@@ -286,6 +287,7 @@ def _exactly(shape: Shape) -> Formula:
     return all_of(Kinds(frozenset({type(shape)})), Within(shape))
 
 
+@deeply_recursive
 def _equal_to(node: Node, keyword: str, value: Any) -> Formula:
     formula = _one_of_values(node, keyword, [value])
     # A Schema compares by identity, so a deep constant is not hashed again at each of its levels.

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, TypeAlias
 
-from grammarc.grammar.nesting import check_brackets
+from grammarc.grammar.nesting import check_brackets, nesting_error
 from grammarc.grammar.source import Source
-from grammarc_runtime.base.errors import ArgumentError, GrammarError, Location
-from grammarc_runtime.base.limits import Limits
+from grammarc.syntax.json_schema import deep_json
+from grammarc.syntax.json_schema.deep_models import describe_deeply
+from grammarc_runtime.base.errors import ArgumentError, GrammarError, GrammarLimitError, Location
+from grammarc_runtime.base.limits import Limits, checked_limits
 from grammarc_runtime.base.slips import json_problem
 
 Steps: TypeAlias = tuple[str | int, ...]
@@ -60,18 +63,25 @@ class ObjectSource(Source):
         return self.title
 
 
-def source_from_object(schema: object, *, name: str = "<schema>") -> Source:
+def source_from_object(schema: object, *, name: str = "<schema>", limits: Limits | None = None) -> Source:
     """The JSON text of a dict, a bool or a Pydantic model class."""
     if isinstance(schema, type):
-        schema = _model_schema(schema)
+        schema = model_schema(schema)
     if not isinstance(schema, Mapping | bool):
         raise ArgumentError(
             f"{name}: a JSON Schema is a dict, a bool or a Pydantic model class, not {type(schema).__name__}"
         )
+    return dump_json(schema, _plain, checked_limits(limits), name, "the schema is not JSON")
+
+
+def dump_json(value: object, convert: Callable[[Any], Any], limits: Limits, name: str, fault: str) -> Source:
+    """`convert` is given whatever `json` cannot write. `name` and `fault` are for messages."""
     try:
-        return ObjectSource(json.dumps(schema, default=_plain), title=name)
+        return ObjectSource(deep_json.dumps(value, convert, limits.max_nesting), title=name)
+    except RecursionError:
+        raise nesting_error(limits, Location(name)) from None
     except (TypeError, ValueError) as error:
-        raise GrammarError(f"the schema is not JSON: {error}", Location(name)) from None
+        raise GrammarError(f"{fault}: {error}", Location(name)) from None
 
 
 def load_json(
@@ -82,7 +92,7 @@ def load_json(
     place = (lambda _: whole) if isinstance(source, ObjectSource) else source.locate
     check_brackets(source.text, _BRACKETS, limits, place)
     try:
-        return json.loads(source.text)
+        return deep_json.loads(source.text)
     except json.JSONDecodeError as error:
         raise source.error(f"{what} {fault}: {json_problem(error)}", error.pos) from None
     except ValueError:
@@ -134,7 +144,7 @@ def _skip(text: str, offset: int) -> int:
     return found.end() if found else offset
 
 
-def _model_schema(model: type) -> object:
+def model_schema(model: type) -> object:
     describe = getattr(model, "model_json_schema", None)
     if describe is None:
         raise ArgumentError(
@@ -142,9 +152,12 @@ def _model_schema(model: type) -> object:
             f"pass pydantic.TypeAdapter({model.__name__}).json_schema() instead"
         )
     try:
-        return describe()
+        with suppress(RecursionError):
+            return describe()
+        return describe_deeply(describe)
     except RecursionError:
-        raise
+        problem = "the model is nested too deeply for Pydantic to describe; pass its JSON Schema as a dict"
+        raise GrammarLimitError(problem, Location(model.__name__)) from None
     except Exception as error:  # Pydantic's own errors, and whatever the model's hooks raise.
         raise GrammarError(f"the model has no JSON Schema: {error}", Location(model.__name__)) from error
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from grammarc.grammar import Rule
 from grammarc.grammar.expressions import Expression, choice
 from grammarc.grammar.source import Source
-from grammarc.syntax.json_schema.documents import Library
+from grammarc.syntax.json_schema.documents import GivenDocuments, Library
 from grammarc.syntax.json_schema.formulas import Formula, Kinds, all_of
 from grammarc.syntax.json_schema.keywords import KIND_BY_TYPE, KeywordReader
 from grammarc.syntax.json_schema.objects import listed_members
@@ -35,7 +34,7 @@ class JsonRules:
         self._writer = Writer(RuleTable("json:"), style, limits, lenient, strings)
         self._readers: list[KeywordReader] = []
 
-    def add(self, source: Source, documents: Mapping[str, Any] | None = None) -> SchemaView:
+    def add(self, source: Source, documents: GivenDocuments | None = None) -> SchemaView:
         reader = KeywordReader(Library(source, documents, self._writer.limits), self._writer.limits)
         self._readers.append(reader)
         return SchemaView(reader.schema(reader.library.root), self._writer)

@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from grammarc.grammar import Rule
 from grammarc.grammar.expressions import EMPTY, Expression, Ranges, Repeat, choice, merge_ranges, sequence
+from grammarc.grammar.nesting import deeply_recursive
 from grammarc.regular.dfa import Dfa, common_ranges
 from grammarc.regular.guards.lexemes import Lexeme
 from grammarc.regular.regex.language import full_language
@@ -42,6 +43,7 @@ class _Splitter:
     ) -> None:
         self._whole, self._refer, self._rules, self._limits = whole, refer, rules, limits
 
+    @deeply_recursive
     def first_match(self, node: Node) -> Expression:
         if not _is_long(node):
             return self._lexeme(node)
@@ -106,6 +108,7 @@ def _is_long(node: Node) -> bool:
     return most_copies(node) > structure.MAX_UNROLLED_COPIES
 
 
+@deeply_recursive
 def _opened(node: Node) -> Node:
     if isinstance(node, Concat | Branch):
         return replace(node, items=tuple(map(_opened, node.items)))

@@ -14,6 +14,7 @@ from grammarc.grammar.expressions import (
     Sequence,
     sequence,
 )
+from grammarc.grammar.nesting import deeply_recursive
 from grammarc.grammar.source import Source
 from grammarc.regular.guards.lexemes import Ignored, Lexeme
 from grammarc.regular.guards.product import compile_guards
@@ -101,6 +102,7 @@ class _Lowering:
                     definitions.rules[name], body=self._lower(definitions.rules[name].body)
                 )
 
+    @deeply_recursive
     def _lower(self, expression: Expression) -> Expression:
         match expression:
             case RuleReference(name) if name in self._definitions.terminals:
