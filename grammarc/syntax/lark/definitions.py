@@ -21,7 +21,7 @@ from grammarc.grammar.expressions import (
     sequence,
 )
 from grammarc.grammar.source import Source
-from grammarc.syntax.lark.files import GrammarFiles, unprefixed
+from grammarc.syntax.lark.files import GrammarFiles, unprefixed, using_lark_internals
 from grammarc.syntax.lark.terminals import Terminal
 from grammarc_runtime.base.errors import GrammarError, GrammarLimitError, Location
 from grammarc_runtime.base.limits import Limits, past_limit
@@ -35,6 +35,7 @@ _LONGEST_ARGUMENTS = 2_000
 class Definitions:
     """Rule bodies hold only references, to `rules` and to `terminals`."""
 
+    @using_lark_internals()
     def __init__(self, source: Source, limits: Limits) -> None:
         self.files = files = GrammarFiles(source, limits)
         self.rules: dict[str, Rule] = {}

@@ -5,16 +5,16 @@ from __future__ import annotations
 import graphlib
 import re
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple
 
 import lark
 from lark import load_grammar as loader
 
 from grammarc.grammar.nesting import check_brackets
 from grammarc.grammar.source import Source
-from grammarc_runtime.base.errors import GrammarError, GrammarLimitError, Location
+from grammarc_runtime.base.errors import GrammarcError, GrammarError, GrammarLimitError, Location
 from grammarc_runtime.base.limits import Limits, past_limit
 from grammarc_runtime.base.slips import pasting_slip
 
@@ -23,8 +23,24 @@ _BRACKETS = re.compile(
 )
 _NAME_IN_MESSAGE = re.compile(r"(?:['`(]|: |\b(?:rule|terminal|for|at|Parameter) )(?=(\w+))")
 
-_Import: TypeAlias = tuple[Any, str]
-"""What Lark asks `_import` for."""
+
+class _Import(NamedTuple):
+    """What Lark asks `_import` for."""
+
+    folder: Any
+    name: str
+
+
+@contextmanager
+def using_lark_internals() -> Iterator[None]:
+    """Lark's loader is no public interface. A failure that no grammar explains is put down to its version."""
+    try:
+        yield
+    except (AssertionError, AttributeError, TypeError) as error:
+        raise GrammarcError(
+            f"the grammar loader of lark {lark.__version__} does not work as grammarc expects ({error!r}); "
+            "its internals may have changed, so install a lark that grammarc requires (pip check names it)"
+        ) from error
 
 
 class GrammarFiles:
@@ -38,6 +54,9 @@ class GrammarFiles:
         self._mentions: dict[str, list[Location]] = {}
         self._definitions: dict[str, list[Location]] = {}
         self._terminal_parts: dict[str, list[str]] = {}
+        self._ignored_parts: list[str] = []
+        self._declared: dict[str, Location] = {}
+        self._original_names: dict[str, str] = {}
         self._wanted: dict[str, list[_Import]] = {}
         self._import_graph: dict[_Import, list[_Import]] = {}
         importers: list[Any] = [self._import]
@@ -49,7 +68,9 @@ class GrammarFiles:
         except lark.GrammarError as error:
             raise self._placed(str(error)) from None
         except (AssertionError, AttributeError) as error:
-            raise self._unexplained(error) from None
+            if fault := self._fault_behind(error):
+                raise fault from None
+            raise
 
     def definition(self, name: str) -> Location:
         """Where a rule or terminal is defined or, failing that, imported."""
@@ -79,9 +100,14 @@ class GrammarFiles:
                 self._mentions.setdefault(str(token), []).append(place)
             if statement.data in ("term", "override", "extend") and tokens[0].type == "TERMINAL":
                 self._terminal_parts.setdefault(str(tokens[0]), []).extend(map(str, tokens[1:]))
+            if statement.data == "ignore" and len(tokens) > 1:
+                self._ignored_parts += map(str, tokens)
+            if statement.data == "declare":
+                self._declared.update({str(token): place for token, place in names})
             if statement.data == "import":
-                parts, folder, _ = self._builder._unpack_import(statement, source.name)
-                self._wanted.setdefault(source.name, []).append((folder, f"{Path(*parts)}.lark"))
+                parts, folder, aliases = self._builder._unpack_import(statement, source.name)
+                self._wanted.setdefault(source.name, []).append(_Import(folder, f"{Path(*parts)}.lark"))
+                self._original_names.update({alias: name for name, alias in aliases.items()})
             if statement.data == "ignore" and is_main:
                 self.ignores.append(places[0] if places else source.locate(0))
             elif statement.data in ("rule", "term", "override") or (statement.data == "import" and is_main):
@@ -122,7 +148,7 @@ class GrammarFiles:
             raise GrammarError(f"cannot import {name}: there is no file {path}", place)
         self.imports[path] = None
         self._add_once(source := Source.read(path))
-        self._import_graph[folder, name] = self._wanted.get(source.name, [])
+        self._import_graph[_Import(folder, name)] = self._wanted.get(source.name, [])
         try:
             graphlib.TopologicalSorter(self._import_graph).prepare()
         except graphlib.CycleError:
@@ -156,14 +182,24 @@ class GrammarFiles:
             )
         return GrammarError(message, self._mentions[name][0])
 
-    def _unexplained(self, error: Exception) -> GrammarError:
-        """Lark fails on a few faults without a message of its own."""
-        cause = str(error) if isinstance(error, AssertionError) else ""
-        declared = re.search(r"^[ \t]*%declare", self.sources[0].text, re.MULTILINE)
-        cause = cause or "a name from %declare has no pattern, so it cannot be part of a terminal"
-        return self.sources[0].error(
-            f"Lark cannot load this grammar: {cause}", declared.start() if declared else 0
-        )
+    def _fault_behind(self, error: Exception) -> GrammarError | None:
+        """Lark trips over a few faults instead of reporting them. This finds one, if the grammar has it."""
+        if isinstance(error, AssertionError) and str(error).startswith("Inconsistent base_path"):
+            problem = "one file is imported both with a leading dot and without; write both imports alike"
+            return GrammarError(problem, self.definition(str(error).split()[-1].split(".")[0]))
+        in_terminals = set(self._ignored_parts).union(*self._terminal_parts.values())
+        for alias, name in self._original_names.items():
+            if alias in in_terminals:
+                in_terminals.add(name)
+        for name, place in self._declared.items():
+            if name in in_terminals:
+                problem = (
+                    f"{name} has no pattern, as it comes from %declare, so it cannot be part of a terminal"
+                )
+                return GrammarError(f"{problem}; give it a pattern", place)
+            if name.islower() and place.path != self.sources[0].name:
+                return GrammarError(f"an imported file cannot %declare the rule {name}; define it", place)
+        return None
 
 
 def _build(builder: Any) -> Any:

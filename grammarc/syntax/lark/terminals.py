@@ -6,6 +6,7 @@ import math
 import re
 import warnings
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import product
@@ -16,14 +17,14 @@ from lark import load_grammar as loader
 
 from grammarc.regular.regex.parser import PatternError, check_groups, parse_pattern
 from grammarc.regular.regex.tree import Node, Set, concat
-from grammarc.syntax.lark.files import GrammarFiles
+from grammarc.syntax.lark.files import GrammarFiles, using_lark_internals
 from grammarc_runtime.base.errors import GrammarError, Location
 
 _MAX_SPELLINGS = 10_000
 # One character of a pattern as it is written in a literal: Lark replaces these escapes before `re` sees them.
 _WRITTEN_CHARACTER = re.compile(r'\\x..|\\u.{4}|\\U.{8}|\\[nftr"]|(\\.)|.', re.DOTALL)
-_LITERALS: Any = loader.PrepareLiterals()
-_JOINER: Any = loader.TerminalTreeToPattern()
+# What `re` warns of: possible nested sets and set operations, and in Python 3.11 odd numbers of groups.
+_ODD_CLASS = re.compile(r"\[\[|--|&&|~~|\|\||\(\?\(")
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,6 +104,7 @@ class Terminal:
             if part.data == "literal" and part.children[0].type == "REGEXP":
                 yield RegexLiteral(part.children[0], self._join(part, part.children), self.files)
 
+    @using_lark_internals()
     def _join(self, part: Any, children: list[Any]) -> Any:
         if part.data == "value":
             return children[0]
@@ -111,12 +113,14 @@ class Terminal:
         if part.data == "template_usage":
             raise GrammarError(f"{self.what} uses a template, which only a rule can", place)
         try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")
-                if is_literal:
-                    return getattr(_LITERALS, part.data)(*children).children[0]
-                return getattr(_JOINER, part.data)(children)
-        except RecursionError:
+            if is_literal:
+                return getattr(loader.PrepareLiterals(), part.data)(*children).children[0]
+            # To sort alternatives, Lark has `re` parse them. Filters hold for every thread, so they are
+            # changed only if `re` may warn. Lint reports such a class, with its position.
+            may_warn = part.data == "expansions" and any(_ODD_CLASS.search(c.to_regexp()) for c in children)
+            with warnings.catch_warnings(action="ignore") if may_warn else nullcontext():
+                return getattr(loader.TerminalTreeToPattern(), part.data)(children)
+        except (RecursionError, AttributeError, TypeError):
             raise
         except Exception as error:  # What Lark raises for a bad regex depends on what else is installed.
             if not is_literal and not isinstance(error, lark.GrammarError):

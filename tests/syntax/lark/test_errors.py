@@ -1,6 +1,8 @@
 import re
 
+import lark
 import pytest
+from lark import load_grammar
 
 import grammarc
 from grammarc import ArgumentError, GrammarError
@@ -41,7 +43,9 @@ DOUBLING = 'start: T40\nT0: "a"\n' + "".join(f"T{n + 1}: T{n} T{n}\n" for n in r
         ('start: A\nA: "x" | /a[b/', "unterminated character set", (2, 12)),
         ('start: A\nA: "x" | /\\p{L}/', "bad escape", (2, 11)),
         ('start: "a" INDENT\n%declare INDENT', "INDENT is only declared", (1, 12)),
-        ("start: A\nA: B\n%declare B", "%declare", (3, 1)),
+        ("start: A\nA: B\n%declare B", "B has no pattern", (3, 10)),
+        ('start: "a"\n%ignore B "b"\n%declare A B', "B has no pattern", (3, 12)),
+        ("start: WS INT\n%import common.WS\n%import .common.INT", "both with a leading dot", (2, 9)),
         ('start: "a"\n%ignore start', "rules aren't allowed", (1, 1)),
         ("start: t\nt{x}: x", "without arguments", (1, 1)),
         ('start: t{"a"}\nt{x}: x t{w{x}}\nw{x}: x', "without end", (2, 1)),
@@ -72,6 +76,7 @@ def test_dynamic_complete_refuses_to_look_outside_a_terminal(terminal):
         ('A: "a" (', r"other\.lark:1:8: this . is not closed"),
         ("\nA: /(a)\\1/", r"other\.lark:2:8: in A: the backreference"),
         ("%import .other.A", "cycle"),
+        ("A: B\n%declare B", r"other\.lark:2:10: B has no pattern"),
     ],
 )
 def test_a_fault_in_an_import(tmp_path, imported, words):
@@ -80,6 +85,43 @@ def test_a_fault_in_an_import(tmp_path, imported, words):
         (tmp_path / "other.lark").write_text(imported)
     with pytest.raises(GrammarError, match=words):
         grammarc.parse(main)
+
+
+@pytest.mark.parametrize(
+    ("main", "imported", "words"),
+    [
+        ('start: C\nC: B "c"\n%import .other.A -> B', "%declare A", "A has no pattern"),
+        ("start: a\n%import .other.a", "a: b\n%declare b", "cannot %declare the rule b"),
+    ],
+)
+def test_a_declared_name_in_an_import(tmp_path, main, imported, words):
+    (tmp_path / "main.lark").write_text(main)
+    (tmp_path / "other.lark").write_text(imported)
+    with pytest.raises(GrammarError, match=rf"other\.lark:.*{words}"):
+        grammarc.parse(tmp_path / "main.lark")
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"),
+    [
+        (load_grammar, "GrammarBuilder"),
+        (load_grammar, "_get_parser"),
+        (load_grammar, "PrepareLiterals"),
+        (load_grammar.GrammarBuilder, "_unpack_import"),
+        (load_grammar.TerminalTreeToPattern, "expansion"),
+    ],
+)
+def test_a_change_within_lark_is_not_blamed_on_the_grammar(owner, name, monkeypatch):
+    monkeypatch.delattr(owner, name)
+    with pytest.raises(grammarc.GrammarcError, match=f"lark {lark.__version__} .*{name}") as caught:
+        grammarc.parse('start: "a" INT\n%import common.INT\n%declare UNUSED', syntax="lark")
+    assert not isinstance(caught.value, GrammarError)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("odd", ["[[a]", "[a&&b]", "[a~~b]", "[a||b]", "[+--a]", r"a|\d\."])
+def test_the_warnings_of_re_stay_inside(odd):
+    assert grammarc.parse(f'start: A\nA: /{odd}/ | "\\d"', syntax="lark").accepts("a")
 
 
 @pytest.mark.parametrize(
