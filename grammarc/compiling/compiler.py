@@ -68,8 +68,11 @@ def _origin(grammar: Grammar) -> Origin:
 
 
 def _name_bytes(byte_set: int) -> str:
-    spans = [f"0x{low:02x}" + f"-0x{high:02x}" * (high > low) for low, high in symbol_ranges(byte_set)]
-    return f"the byte{'s' * (byte_set.bit_count() > 1)} " + ", ".join(spans[:8]) + ", ..." * (len(spans) > 8)
+    spans = [
+        f"0x{low:02x}-0x{high:02x}" if high > low else f"0x{low:02x}" for low, high in symbol_ranges(byte_set)
+    ]
+    shown = ", ".join(spans if len(spans) <= 8 else [*spans[:8], "..."])
+    return f"the bytes {shown}" if byte_set.bit_count() > 1 else f"the byte {shown}"
 
 
 def _why_unwritable(alphabet: Alphabet) -> str:

@@ -32,7 +32,7 @@ from grammarc_runtime.base.errors import ArgumentError, GrammarError, GrammarWar
 from grammarc_runtime.base.limits import Limits
 from grammarc_runtime.base.suggestions import did_you_mean, nearest
 
-# The parser sees only the line breaks that end a rule; `_Parser._lexemes` drops the others.
+# The parser sees only the line breaks that end a rule; `_GbnfParser._lexemes` drops the others.
 _GBNF = r"""
 start: (rule BREAK)*
 rule: NAME DEFINE alternatives
@@ -94,7 +94,7 @@ def read(source: Source, *, limits: Limits, start: str = "root") -> Grammar:
         raise ArgumentError(f"start must be the name of a rule, not {start!r}")
     builder = _Builder(source)
     try:
-        builder.transform(_Parser(source).parse())
+        builder.transform(_GbnfParser(source).parse())
     except lark.exceptions.VisitError as error:
         raise error.orig_exc from None
     _check_names(builder.rules, start, source)
@@ -110,7 +110,7 @@ def _offset(lexeme: lark.Token) -> int:
     return lexeme.start_pos or 0
 
 
-class _Parser:
+class _GbnfParser:
     """Feeds Lark's parser, and keeps what is needed to explain a syntax error."""
 
     def __init__(self, source: Source) -> None:

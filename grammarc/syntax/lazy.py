@@ -134,4 +134,7 @@ def _until_found(search: Dfa) -> Iterator[Edges]:
     for state, row in enumerate((*search.transitions, ())):
         taken = merge_ranges(span for ranges, _ in row for span in ranges)
         rest = common_ranges(complement_ranges(taken), ENCODABLE)
-        yield () if state in search.accepting else (*row, (rest, hopeless)) if rest else row
+        if state in search.accepting:
+            yield ()
+        else:
+            yield (*row, (rest, hopeless)) if rest else row

@@ -1,4 +1,4 @@
-"""Text that holds no marker.
+"""Text that holds no marker: none of the fixed texts, such as `<tool_call>`, that frame a reply's parts.
 
 Every marker has one `<`, at its start, and the markup that follows a text never continues one. So a text that
 is free of markers by itself cannot form one with its neighbours.
@@ -10,9 +10,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
 
-from grammarc.grammar.expressions import Ranges, complement_ranges, merge_ranges
+from grammarc.grammar.expressions import Ranges, complement_ranges
 from grammarc.regular.dfa import Dfa, follow
 from grammarc.syntax.json_schema.shapes import StringShape
+from grammarc.syntax.json_schema.spelling import ranges_of
 from grammarc_runtime.base.limits import Limits
 
 # Each state of a string costs a walk over the vocabulary when compiling. A length bound multiplies them,
@@ -33,17 +34,19 @@ def text_without(markers: tuple[str, ...]) -> Dfa:
             marker[len(start)]: marker[: len(start) + 1] for marker in markers if marker.startswith(start)
         }
         longer.setdefault("<", "<")
-        yield from ((((ord(c), ord(c)),), after) for c, after in longer.items() if after not in markers)
-        yield complement_ranges(merge_ranges((ord(c), ord(c)) for c in longer)), ""
+        yield from (
+            (ranges_of(character), after) for character, after in longer.items() if after not in markers
+        )
+        yield complement_ranges(ranges_of("".join(longer))), ""
 
     return Dfa.build("", successors, starts.__contains__)
 
 
 def not_starting_with(prefix: str) -> Dfa:
-    """The non-empty texts that do not begin with `prefix`."""
+    """The non-empty texts that do not begin with `prefix`. A state is the length matched, or else -1."""
 
     def successors(matched: int) -> Iterator[tuple[Ranges, int]]:
-        expected = ((ord(prefix[matched]),) * 2,) if matched >= 0 else ()
+        expected = ranges_of(prefix[matched]) if matched >= 0 else ()
         yield complement_ranges(expected), -1
         if expected and matched + 1 < len(prefix):
             yield expected, matched + 1
@@ -67,7 +70,8 @@ def strings_without(
     copies = opening * (shape.length.least + 1)
     if shape.length.most is not None:
         copies *= min(shape.length.most, _MOST_DISTANCES)
-    ways = ((markers, _MOST_STATES_FOR_MARKERS), (_openings(markers), _MOST_STATES_FOR_OPENINGS))
+    openings = tuple(dict.fromkeys(map(_opening, markers)))
+    ways = ((markers, _MOST_STATES_FOR_MARKERS), (openings, _MOST_STATES_FOR_OPENINGS))
     affordable = (each for each, most in ways if copies * len(text_without(each).transitions) <= most)
     kept_out = next(affordable, ("<",))
     narrowed = language.intersect(
@@ -76,6 +80,9 @@ def strings_without(
     return replace(shape, language=narrowed), () if kept_out == markers else kept_out
 
 
-def _openings(markers: tuple[str, ...]) -> tuple[str, ...]:
-    openings = ("<|" if m[1] == "|" else m[: 1 + (m[1] == "/") + _OPENING_LETTERS] for m in markers)
-    return tuple(dict.fromkeys(openings))
+def _opening(marker: str) -> str:
+    """The start of a marker, which is cheaper to keep out than the whole: `<|`, `<too` or `</too`."""
+    if marker.startswith("<|"):
+        return "<|"
+    bracket = "</" if marker.startswith("</") else "<"
+    return marker[: len(bracket) + _OPENING_LETTERS]

@@ -1,5 +1,6 @@
 """OpenAI-shaped deltas and messages, and the stream that feeds a format's reader.
 
+A *delta* is what one chunk of a streamed reply adds to the message, such as `{"content": "Hel"}`.
 A message is only ever made by adding up deltas, so parsing a whole text and streaming it cannot disagree.
 """
 
@@ -29,7 +30,7 @@ class Output:
 
     def write(self, field: Field, text: str) -> None:
         if text:
-            self._deltas.append({field: "\n" * (field in self._breaks) + text})
+            self._deltas.append({field: f"\n{text}" if field in self._breaks else text})
             self._written.add(field)
             self._breaks.discard(field)
 

@@ -1,4 +1,8 @@
-"""The pieces that a format lays a reply out from: free text, arguments and values."""
+"""The pieces that a format lays a reply out from: free text, arguments and values.
+
+A *format* is one family of models' way to write calls. Its *markers* are the fixed texts that frame a reply's
+parts, such as `<tool_call>` and `</tool_call>`.
+"""
 
 from __future__ import annotations
 
@@ -37,7 +41,7 @@ def marker(text: str) -> Text:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class ReplyOptions:
     """What a reply may hold. With no `tools` it holds no call."""
 
     tools: list[Tool]
@@ -50,7 +54,9 @@ class Request:
 class Parts:
     """Makes the rules of one reply's grammar. No value, JSON or raw, holds one of `markers`."""
 
-    def __init__(self, request: Request, markers: tuple[str, ...], limits: Limits, lenient: bool) -> None:
+    def __init__(
+        self, request: ReplyOptions, markers: tuple[str, ...], limits: Limits, lenient: bool
+    ) -> None:
         self.request = request
         self._markers, self._limits = markers, limits
         self._table = RuleTable("reply:")

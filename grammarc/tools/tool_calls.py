@@ -16,7 +16,7 @@ from grammarc.tools.definitions import Tool, ToolsInput, read_tools, tools_in
 from grammarc.tools.formats import find_format
 from grammarc.tools.formats.base import Format
 from grammarc.tools.messages import Message, MessageStream, Output, add_up
-from grammarc.tools.parts import Parts, Reasoning, Request
+from grammarc.tools.parts import Parts, Reasoning, ReplyOptions
 from grammarc_runtime.base.arguments import checked_switch
 from grammarc_runtime.base.errors import ArgumentError, GrammarError
 from grammarc_runtime.base.limits import Limits, checked_limits
@@ -122,13 +122,15 @@ def _build(
     kind: type[Format], source: Source, *, chosen: set[str], lenient: bool, limits: Limits, **options: Any
 ) -> tuple[Format, Grammar]:
     """The tools come as text, because a `Tool` may be too deep to send to a child process."""
-    request = Request(tools=[tool for tool in tools_in(source, limits) if tool.name in chosen], **options)
+    request = ReplyOptions(
+        tools=[tool for tool in tools_in(source, limits) if tool.name in chosen], **options
+    )
     parts = Parts(request, kind.kept_out_of_values(), limits, lenient)
     wire = kind(parts)
     return wire, parts.grammar(wire.reply, _origin(source, kind.name, request))
 
 
-def _origin(tools: Source, format: str, request: Request) -> Source:
+def _origin(tools: Source, format: str, request: ReplyOptions) -> Source:
     """A saved file holds the digest of this text, by which it can be matched with its parser."""
     functions = [tool.function for tool in request.tools]
     answer = request.response_schema and request.response_schema.text

@@ -1,4 +1,8 @@
-"""Turns arguments written as bare text into a JSON object, typed by the tool's schema."""
+"""Turns arguments written as bare text into a JSON object, typed by the tool's schema.
+
+A *reading* is a JSON text that a bare value may stand for. Under `{"type": ["integer", "string"]}`, the text
+`12` has the readings `12` and `"12"`.
+"""
 
 from __future__ import annotations
 
@@ -94,7 +98,9 @@ class TypedArguments:
             return None
         rank = {name: index for index, name in enumerate(self._signature.types)}
         given = [*self._written, *self._waiting]
-        order = sorted(range(len(given)), key=lambda index: rank.get(given[index][0], -1))
+        ranks = [rank.get(name, -1) for name, _ in given]
+        order = sorted(range(len(given)), key=lambda index: ranks[index])
+        # A search in depth: the JSON text so far, and the readings chosen for it.
         pending: list[tuple[str, list[str]]] = [("{", [])]
         for _ in range(_SPARE_TRIES + len(given)):
             if not pending:

@@ -23,12 +23,12 @@ from grammarc.syntax.json_schema.formulas import (
     Disputed,
     Formula,
     Gap,
+    InShape,
     Kinds,
     Not,
     OneOf,
     Schema,
     Unenforced,
-    Within,
     all_of,
 )
 from grammarc.syntax.json_schema.shapes import (
@@ -54,7 +54,8 @@ _STEPS_PER_CASE = 1_000
 class Algebra:
     """Its shapes hold only values that surely satisfy a formula or, when `generous`, all that might.
 
-    The two differ only on `Disputed` formulas. Emptiness is always judged generously.
+    The two differ only on `Disputed` formulas, such as `{"format": "email"}`, on whose odd cases validators
+    disagree. Emptiness is always judged generously.
     """
 
     def __init__(self, limits: Limits, *, generous: bool = False) -> None:
@@ -70,6 +71,7 @@ class Algebra:
         self._steps = 0
 
     def cases(self, formula: Formula) -> tuple[Shape, ...]:
+        """The shapes whose union is `formula`."""
         if formula not in self._cases:
             self._cases[formula] = tuple(
                 case for shape in EVERY_KIND for case in self.restrict(shape, formula)
@@ -90,7 +92,7 @@ class Algebra:
 
     def key_passes(self, name: str, keys: Formula, holds: bool, gaps: list[Gap]) -> bool:
         """Whether `keys` holds, or fails, for `name`. The keywords that this ignored are added to `gaps`."""
-        if isinstance(keys, Within) and isinstance(keys.shape, StringShape):
+        if isinstance(keys, InShape) and isinstance(keys.shape, StringShape):
             return keys.shape.admits(name) == holds
         cases = self.restrict(StringShape(frozenset({name})), keys, holds)
         gaps.extend(gap for case in cases for gap in case.gaps)
@@ -111,11 +113,11 @@ class Algebra:
         match formula:
             case Kinds(kinds):
                 return [shape] if (type(shape) in kinds) == holds else []
-            case Within(other) if type(other) is type(shape):
+            case InShape(other) if type(other) is type(shape):
                 return self._meet_each(shape, (other,) if holds else self._complement(other))
             case Unenforced(kind, gap) if kind is type(shape):
                 return [shape if gap in shape.gaps else replace(shape, gaps=(*shape.gaps, gap))]
-            case Within() | Unenforced():
+            case InShape() | Unenforced():
                 return [shape] if holds else []
             case Schema():
                 return self._apply(shape, formula, holds)
@@ -248,6 +250,7 @@ class Algebra:
         return self._empty[formula, depth]
 
     def _is_void(self, shape: Shape, depth: int) -> bool:
+        """Whether some part that the shape must have can have no value."""
         if isinstance(shape, ObjectShape):
             return any(
                 self._is_empty(self.value_of(shape, name, []), depth) for name in shape.required
@@ -262,6 +265,7 @@ class Algebra:
         return False
 
     def _is_hopeless(self, shape: ObjectShape, clause: Clause, depth: int) -> bool:
+        """Whether no object of the shape can meet the clause."""
         return (
             not clause.keyed
             and set(shape.required).issuperset(clause.absent)

@@ -8,7 +8,7 @@ from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 from grammarc.grammar.expressions import MAX_COUNT, NOTHING, Expression, Graph, Text, choice, sequence
-from grammarc.syntax.json_schema.formulas import Formula, Kinds, Within, all_of, negate
+from grammarc.syntax.json_schema.formulas import TRUE, Formula, InShape, Kinds, all_of, negate
 from grammarc.syntax.json_schema.numbers import few_numbers
 from grammarc.syntax.json_schema.shapes import (
     ArrayShape,
@@ -22,11 +22,11 @@ from grammarc.syntax.json_schema.shapes import (
 from grammarc.syntax.json_schema.spelling import repeated
 
 if TYPE_CHECKING:
-    from grammarc.syntax.json_schema.writer import Writer
+    from grammarc.syntax.json_schema.writer import ShapeWriter
 
 
-class _State(NamedTuple):
-    """After `length` items. Each count stops rising once a larger one would make no difference."""
+class _ArrayState(NamedTuple):
+    """After `length` items. There is a count for each tally, which stops once more would change nothing."""
 
     length: int
     counts: tuple[int, ...]
@@ -37,7 +37,7 @@ class _State(NamedTuple):
 _REPEATED = -1
 
 
-def array_text(shape: ArrayShape, writer: Writer) -> Expression:
+def array_text(shape: ArrayShape, writer: ShapeWriter) -> Expression:
     if writer.algebra.is_empty(shape.rest):
         shape = replace(shape, length=shape.length.meet(Span(0, len(shape.prefix))))
     if shape.length.is_empty:
@@ -46,7 +46,7 @@ def array_text(shape: ArrayShape, writer: Writer) -> Expression:
     if shape.unique and (shape.length.most is None or shape.length.most > 1):
         values = _few_values(shape, writer)
         if values is None:
-            writer.report(shape.unique[1])
+            writer.report(shape.unique.gap)
     items = _tracked(shape, values, writer) if shape.tallies or values is not None else _plain(shape, writer)
     may_be_empty = not shape.length.least and not any(tally.count.least for tally in shape.tallies)
     space = writer.spelling.space
@@ -54,12 +54,12 @@ def array_text(shape: ArrayShape, writer: Writer) -> Expression:
     return sequence(Text("["), space, choice(Text("]") if may_be_empty else NOTHING, filled))
 
 
-def _item(formula: Formula, index: int, writer: Writer) -> Expression:
+def _item(formula: Formula, index: int, writer: ShapeWriter) -> Expression:
     value = writer.value(formula)
     return sequence(writer.spelling.comma, value) if index and value is not NOTHING else value
 
 
-def _plain(shape: ArrayShape, writer: Writer) -> Expression:
+def _plain(shape: ArrayShape, writer: ShapeWriter) -> Expression:
     """One item or more."""
     least, most = shape.length.least, shape.length.most
     if most == 0:
@@ -77,16 +77,16 @@ def _plain(shape: ArrayShape, writer: Writer) -> Expression:
     return Graph(tuple(edges), frozenset(accepting))
 
 
-def _tracked(shape: ArrayShape, values: list[Formula] | None, writer: Writer) -> Expression:
+def _tracked(shape: ArrayShape, values: list[Formula] | None, writer: ShapeWriter) -> Expression:
     """One item or more, an edge each, in states that remember what `contains` and uniqueness need."""
     last_length = max(1, shape.length.least, len(shape.prefix), *(tally.start for tally in shape.tallies))
-    must_differ = bool(shape.unique and shape.unique[0])
+    must_differ = bool(shape.unique and shape.unique.must_differ)
 
-    def successors(state: _State) -> Iterator[tuple[Expression, _State]]:
+    def successors(state: _ArrayState) -> Iterator[tuple[Expression, _ArrayState]]:
         ways = [_tally_ways(shape, state, index) for index in range(len(shape.tallies))]
         for chosen in product(*ways):
             formula = all_of(shape.item(state.length), *(part for part, _ in chosen))
-            after = _State(
+            after = _ArrayState(
                 min(state.length + 1, last_length), tuple(count for _, count in chosen), state.used
             )
             if values is None:
@@ -96,30 +96,34 @@ def _tracked(shape: ArrayShape, values: list[Formula] | None, writer: Writer) ->
                 if used != _REPEATED or not must_differ:
                     yield _item(all_of(value, formula), state.length, writer), after._replace(used=used)
 
-    def accepts(state: _State) -> bool:
+    def accepts(state: _ArrayState) -> bool:
         return (
             state.length >= max(1, shape.length.least)
             and all(count in tally.count for count, tally in zip(state.counts, shape.tallies, strict=True))
             and (values is None or must_differ or state.used == _REPEATED)
         )
 
-    graph = writer.graph(_State(0, (0,) * len(shape.tallies)), successors, accepts, "an array with contains")
-    most = shape.length.most
-    return graph if most is None else replace(graph, max_edges=min(most, MAX_COUNT)) if most else NOTHING
+    graph = writer.graph(
+        _ArrayState(0, (0,) * len(shape.tallies)), successors, accepts, "an array with contains"
+    )
+    if (most := shape.length.most) is None:
+        return graph
+    return replace(graph, max_edges=min(most, MAX_COUNT)) if most else NOTHING
 
 
-def _tally_ways(shape: ArrayShape, state: _State, index: int) -> list[tuple[Formula, int]]:
+def _tally_ways(shape: ArrayShape, state: _ArrayState, index: int) -> list[tuple[Formula, int]]:
     """What the next item may be required to satisfy, each with the count that it leads to."""
     tally, count = shape.tallies[index], state.counts[index]
     if state.length < tally.start or (tally.count.most is None and count >= tally.count.least):
-        return [(all_of(), count)]
+        return [(TRUE, count)]
     # With no maximum, a match may go uncounted, which spares the complement.
     if tally.count.most is None:
-        return [(all_of(), count), (tally.formula, count + 1)]
-    return [(negate(tally.formula), count), (tally.formula, count + 1)][: 1 + (count < tally.count.most)]
+        return [(TRUE, count), (tally.formula, count + 1)]
+    miss, match = (negate(tally.formula), count), (tally.formula, count + 1)
+    return [miss, match] if count < tally.count.most else [miss]
 
 
-def _few_values(shape: ArrayShape, writer: Writer) -> list[Formula] | None:
+def _few_values(shape: ArrayShape, writer: ShapeWriter) -> list[Formula] | None:
     """A formula for each value that an item can have, if a state for every subset of them is affordable."""
     most = writer.limits.max_schema_cases.bit_length() - 1
     singles: dict[Shape, None] = {}
@@ -137,4 +141,4 @@ def _few_values(shape: ArrayShape, writer: Writer) -> list[Formula] | None:
                 return None
     if len(singles) > most:
         return None
-    return [all_of(Kinds(frozenset({type(single)})), Within(single)) for single in singles]
+    return [all_of(Kinds(frozenset({type(single)})), InShape(single)) for single in singles]

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from grammarc.grammar.expressions import NOTHING, Expression, Ranges
 from grammarc.regular.dfa import Dfa
+from grammarc.syntax.json_schema.spelling import ranges_of
 from grammarc_runtime.base.limits import Limits
 
 # A float holds any decimal of this many digits without loss.
@@ -58,7 +59,7 @@ class _Bound:
 
     def verdict(self, state: _Comparison) -> int:
         """How a number that ends here, after its point, compares with the bound."""
-        return state.order or -(state.read < len(self.fraction))
+        return state.order or (-1 if state.read < len(self.fraction) else 0)
 
 
 class _Division(NamedTuple):
@@ -112,7 +113,7 @@ class Divisor:
         return self.divides == (not remainder and state.zeros == self.zeros and state.tail in ("", "0"))
 
 
-class _State(NamedTuple):
+class _NumberState(NamedTuple):
     phase: _Phase
     comparisons: tuple[_Comparison, ...]
     divisions: tuple[_Division | None, ...]
@@ -130,7 +131,7 @@ def decimals_between(
     bounds = [_Bound.of(end) for end in (low, high) if end is not None]
     counts = with_point and bool(divisors)
 
-    def after_digit(state: _State, digit: str) -> _State:
+    def after_digit(state: _NumberState, digit: str) -> _NumberState:
         whole = state.phase in (_Phase.START, _Phase.WHOLE)
         phase = _Phase.WHOLE if whole else _Phase.FRACTION
         if state.phase is _Phase.START and digit == "0":
@@ -139,26 +140,26 @@ def decimals_between(
         comparisons = tuple(compare(*pair, digit) for pair in zip(bounds, state.comparisons, strict=True))
         digits = min(state.digits + (counts and phase is not _Phase.ZERO), SAFE_DIGITS + 1)
         if digits > SAFE_DIGITS:
-            return _State(phase, comparisons, state.divisions, digits)
+            return _NumberState(phase, comparisons, state.divisions, digits)
         divide = Divisor.after_whole_digit if whole else Divisor.after_fraction_digit
         pairs = zip(divisors, state.divisions, strict=True)
-        return _State(
+        return _NumberState(
             phase, comparisons, tuple(old and divide(by, old, int(digit)) for by, old in pairs), digits
         )
 
-    def after_point(state: _State) -> _State:
+    def after_point(state: _NumberState) -> _NumberState:
         comparisons = tuple(map(_Bound.after_point, bounds, state.comparisons))
         return state._replace(phase=_Phase.POINT, comparisons=comparisons)
 
-    def successors(state: _State) -> Iterator[tuple[Ranges, _State]]:
+    def successors(state: _NumberState) -> Iterator[tuple[Ranges, _NumberState]]:
         if None in state.divisions:
             return
         if state.phase is not _Phase.ZERO:
-            yield from ((((ord(digit),) * 2,), after_digit(state, digit)) for digit in "0123456789")
+            yield from ((ranges_of(digit), after_digit(state, digit)) for digit in "0123456789")
         if with_point and state.phase in (_Phase.ZERO, _Phase.WHOLE):
-            yield ((ord("."), ord(".")),), after_point(state)
+            yield ranges_of("."), after_point(state)
 
-    def accepts(state: _State) -> bool:
+    def accepts(state: _NumberState) -> bool:
         if state.phase not in ((_Phase.FRACTION,) if with_point else (_Phase.ZERO, _Phase.WHOLE)):
             return False
         orders = list(map(_Bound.verdict, bounds, (state if with_point else after_point(state)).comparisons))
@@ -171,7 +172,7 @@ def decimals_between(
             )
         )
 
-    start = _State(
+    start = _NumberState(
         _Phase.START, (_Comparison(),) * len(bounds), tuple(_Division(0, d.zeros) for d in divisors)
     )
     what = "a number with a multipleOf or long bounds"

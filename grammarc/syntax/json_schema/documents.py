@@ -67,7 +67,7 @@ Scope: TypeAlias = tuple[tuple[str, Resource], ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Node:
+class JsonNode:
     """A value at a place in a document."""
 
     value: Any = field(compare=False)
@@ -133,17 +133,17 @@ class Library:
         uri = "" if source.path is None else source.path.resolve().as_uri()
         self.root = _enter(self._add(source, uri, Draft.UNSTATED), ())
 
-    def child(self, node: Node, *steps: str | int) -> Node:
+    def child(self, node: JsonNode, *steps: str | int) -> JsonNode:
         for step in steps:
             value = node.value[step]
             resource = self._by_value.get(id(value))
             if resource is None:
-                node = Node(value, node.place.then(step), node.resource, node.scope)
+                node = JsonNode(value, node.place.then(step), node.resource, node.scope)
             else:
                 node = _enter(resource, node.scope)
         return node
 
-    def follow(self, node: Node, keyword: str) -> Node:
+    def follow(self, node: JsonNode, keyword: str) -> JsonNode:
         """The target of the `$ref`, `$dynamicRef` or `$recursiveRef` in `node`."""
         reference = node.value[keyword]
         if not isinstance(reference, str):
@@ -153,7 +153,7 @@ class Library:
         resource = self._resource(node, keyword, address) if address else node.resource
         if keyword != "$ref" and fragment in resource.dynamic_anchors:
             resource = dict(node.scope).get(fragment, resource)
-        if fragment[:1] in "/":
+        if not fragment or fragment.startswith("/"):
             steps = _steps(resource.value, fragment)
         else:
             steps = resource.anchors[fragment].steps(resource.place) if fragment in resource.anchors else None
@@ -162,9 +162,9 @@ class Library:
                 f"{keyword} {reference!r} points to nothing; correct it, or add its target", keyword
             )
         target = self.child(_enter(resource, ()), *steps)
-        return Node(target.value, target.place, target.resource, _widen(node.scope, target.resource))
+        return JsonNode(target.value, target.place, target.resource, _widen(node.scope, target.resource))
 
-    def _resource(self, node: Node, keyword: str, address: str) -> Resource:
+    def _resource(self, node: JsonNode, keyword: str, address: str) -> Resource:
         try:
             uri = _join(node.resource.uri, address)
         except ValueError:
@@ -234,8 +234,8 @@ class Library:
         return resource
 
 
-def _enter(resource: Resource, scope: Scope) -> Node:
-    return Node(resource.value, resource.place, resource, _widen(scope, resource))
+def _enter(resource: Resource, scope: Scope) -> JsonNode:
+    return JsonNode(resource.value, resource.place, resource, _widen(scope, resource))
 
 
 def _widen(scope: Scope, resource: Resource) -> Scope:
@@ -286,7 +286,7 @@ def _join(base: str, address: str) -> str:
     return urldefrag(urljoin(base, address)).url
 
 
-def _local_file(node: Node, uri: str, address: str) -> Path | None:
+def _local_file(node: JsonNode, uri: str, address: str) -> Path | None:
     """Only a schema that is itself a file may read files: one that came as data may be a stranger's."""
     from urllib.request import url2pathname
 

@@ -9,8 +9,8 @@ from __future__ import annotations
 from functools import cache
 
 from grammarc.regular.regex.language import regex_dfa
-from grammarc.syntax.json_schema.documents import Node
-from grammarc.syntax.json_schema.formulas import TRUE, Disputed, Formula, Gap, Schema, Unenforced, Within
+from grammarc.syntax.json_schema.documents import JsonNode
+from grammarc.syntax.json_schema.formulas import TRUE, Disputed, Formula, Gap, InShape, Schema, Unenforced
 from grammarc.syntax.json_schema.shapes import ANY_COUNT, Span, StringShape
 from grammarc_runtime.base.limits import Limits
 
@@ -96,7 +96,7 @@ _NARROW_AND_WIDE = {
 _LENGTHS = {"hostname": Span(0, 253)}
 
 
-def format_formula(node: Node, name: str) -> Formula:
+def format_formula(node: JsonNode, name: str) -> Formula:
     if name == "idn-hostname":
         return Unenforced(StringShape, Gap(node, "format", "it depends on Punycode; use the format hostname"))
     if name not in _NARROW_AND_WIDE:
@@ -111,4 +111,4 @@ def format_formula(node: Node, name: str) -> Formula:
 
 @cache
 def _language(pattern: str, length: Span) -> Formula:
-    return Within(StringShape(language=regex_dfa(pattern, limits=Limits()), length=length))
+    return InShape(StringShape(language=regex_dfa(pattern, limits=Limits()), length=length))

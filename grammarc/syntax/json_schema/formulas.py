@@ -1,5 +1,8 @@
 """What a schema says, as a Boolean formula over JSON values.
 
+`{"type": "string", "minLength": 1}` is `AllOf` a `Kinds` (it is a string) and an `InShape` (if it is a
+string, it is not empty). See `shapes` for kinds and shapes.
+
 A subschema is a `Schema`, whose own formula is read only when it is needed, so references may be recursive.
 Formulas compare by structure, and `Schema`s by identity.
 """
@@ -11,7 +14,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
-from grammarc.syntax.json_schema.documents import Node
+from grammarc.syntax.json_schema.documents import JsonNode
 
 if TYPE_CHECKING:
     from grammarc.syntax.json_schema.shapes import Shape
@@ -19,9 +22,12 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, slots=True)
 class Gap:
-    """A keyword that cannot be enforced. It matters only if a value that it applies to can occur."""
+    """A keyword that cannot be enforced, such as `uniqueItems` over all strings.
 
-    node: Node
+    It matters only if a value that it applies to can occur, so shapes carry it until they are written.
+    """
+
+    node: JsonNode
     keyword: str
     reason: str
     over_limit: bool = False
@@ -29,8 +35,8 @@ class Gap:
 
 @dataclass(eq=False)
 class Schema:
-    node: Node
-    read: Callable[[Node], Formula]
+    node: JsonNode
+    read: Callable[[JsonNode], Formula]
 
     @cached_property
     def formula(self) -> Formula:
@@ -65,7 +71,7 @@ class Kinds:
 
 
 @dataclass(frozen=True, slots=True)
-class Within:
+class InShape:
     """The value is in `shape` if it is of that kind. Like most keywords, this lets other kinds pass."""
 
     shape: Shape
@@ -90,7 +96,7 @@ class Unenforced:
     gap: Gap
 
 
-Formula: TypeAlias = Schema | AllOf | AnyOf | OneOf | Not | Kinds | Within | Disputed | Unenforced
+Formula: TypeAlias = Schema | AllOf | AnyOf | OneOf | Not | Kinds | InShape | Disputed | Unenforced
 
 TRUE: Formula = AllOf(())
 FALSE: Formula = AnyOf(())
@@ -111,10 +117,12 @@ def all_of(*parts: Formula) -> Formula:
 
 def any_of(*parts: Formula) -> Formula:
     kept = tuple(part for part in parts if part is not FALSE)
-    return AnyOf(kept) if len(kept) > 1 else kept[0] if kept else FALSE
+    return AnyOf(kept) if len(kept) > 1 else next(iter(kept), FALSE)
 
 
 def negate(formula: Formula) -> Formula:
     if isinstance(formula, Not):
         return formula.part
-    return FALSE if formula is TRUE else TRUE if formula is FALSE else Not(formula)
+    if formula is TRUE:
+        return FALSE
+    return TRUE if formula is FALSE else Not(formula)

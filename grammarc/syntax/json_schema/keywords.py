@@ -9,7 +9,7 @@ from typing import Any
 
 from grammarc.grammar.nesting import deeply_recursive
 from grammarc.syntax.json_schema import deep_json
-from grammarc.syntax.json_schema.documents import Draft, Library, Node
+from grammarc.syntax.json_schema.documents import Draft, JsonNode, Library
 from grammarc.syntax.json_schema.formats import format_formula
 from grammarc.syntax.json_schema.formulas import (
     FALSE,
@@ -17,11 +17,11 @@ from grammarc.syntax.json_schema.formulas import (
     Disputed,
     Formula,
     Gap,
+    InShape,
     Kinds,
     OneOf,
     Schema,
     Unenforced,
-    Within,
     all_of,
     any_of,
     negate,
@@ -41,6 +41,7 @@ from grammarc.syntax.json_schema.shapes import (
     Span,
     StringShape,
     Tally,
+    Uniqueness,
     as_written,
 )
 from grammarc.syntax.json_schema.unevaluated import unevaluated_formula
@@ -70,12 +71,12 @@ class KeywordReader:
         self.library = library
         self.limits = limits
         self.ignored: list[Gap] = []
-        self._schemas: dict[Node, Schema] = {}
+        self._schemas: dict[JsonNode, Schema] = {}
 
-    def schema(self, node: Node, *steps: str | int) -> Formula:
+    def schema(self, node: JsonNode, *steps: str | int) -> Formula:
         node = self.library.child(node, *steps)
         # Bare references are skipped in a loop, so that a long chain of them needs no recursion.
-        seen: set[Node] = set()
+        seen: set[JsonNode] = set()
         while isinstance(node.value, dict) and node.value.keys() & KEYWORDS == {"$ref"} and node not in seen:
             seen.add(node)
             node = self.library.follow(node, "$ref")
@@ -87,11 +88,11 @@ class KeywordReader:
             return TRUE
         return self._schemas.setdefault(node, Schema(node, self._read))
 
-    def schemas(self, node: Node, keyword: str) -> list[Formula]:
+    def schemas(self, node: JsonNode, keyword: str) -> list[Formula]:
         count = len(expect(node, keyword, list, "an array of schemas"))
         return [self.schema(node, keyword, index) for index in range(count)]
 
-    def pattern(self, node: Node, keyword: str, pattern: str) -> StringShape | Gap:
+    def pattern(self, node: JsonNode, keyword: str, pattern: str) -> StringShape | Gap:
         try:
             return pattern_shape(pattern, self.limits)
         except UnsupportedPattern as error:
@@ -99,7 +100,7 @@ class KeywordReader:
         except LimitError as error:
             return Gap(node, keyword, str(error), over_limit=True)
 
-    def _read(self, node: Node) -> Formula:
+    def _read(self, node: JsonNode) -> Formula:
         node, ignored = keywords_in_force(node)
         self.ignored += ignored
         keywords = node.value
@@ -116,7 +117,7 @@ class KeywordReader:
                 parts.append(unevaluated_formula(self, node, keyword))
         return all_of(*parts)
 
-    def _types(self, node: Node) -> Iterator[Formula]:
+    def _types(self, node: JsonNode) -> Iterator[Formula]:
         if "type" in node.value:
             names = node.value["type"] if isinstance(node.value["type"], list) else [node.value["type"]]
             for name in names:
@@ -124,22 +125,23 @@ class KeywordReader:
                     raise node.error(f"unknown type {_shown(name)}; use {', '.join(KIND_BY_TYPE)}", "type")
             yield Kinds(frozenset(KIND_BY_TYPE[name] for name in names))
             if "integer" in names and "number" not in names:
-                yield Within(NumberShape(multiple=Fraction(1), bare=node.draft == Draft.DRAFT_4 or None))
+                bare = True if node.draft == Draft.DRAFT_4 else None
+                yield InShape(NumberShape(multiple=Fraction(1), bare=bare))
         if "enum" in node.value:
             yield _one_of_values(node, "enum", expect(node, "enum", list, "an array"))
         if "const" in node.value:
             yield _one_of_values(node, "const", [node.value["const"]])
 
-    def _strings(self, node: Node) -> Iterator[Formula]:
+    def _strings(self, node: JsonNode) -> Iterator[Formula]:
         if (length := _span(node, "minLength", "maxLength")) is not ANY_COUNT:
-            yield Within(StringShape(length=length))
+            yield InShape(StringShape(length=length))
         if "pattern" in node.value:
             shape = self.pattern(node, "pattern", expect(node, "pattern", str, "a string"))
-            yield Unenforced(StringShape, shape) if isinstance(shape, Gap) else Within(shape)
+            yield Unenforced(StringShape, shape) if isinstance(shape, Gap) else InShape(shape)
         if "format" in node.value:
             yield format_formula(node, expect(node, "format", str, "a string"))
 
-    def _arrays(self, node: Node) -> Iterator[Formula]:
+    def _arrays(self, node: JsonNode) -> Iterator[Formula]:
         keywords = node.value
         first, later = tuple_keywords(node)
         prefix = tuple(self.schemas(node, first)) if first in keywords else ()
@@ -152,11 +154,12 @@ class KeywordReader:
             tallies = (Tally(self.schema(node, "contains"), count),)
         unique = None
         if "uniqueItems" in keywords and expect(node, "uniqueItems", bool, "true or false"):
-            unique = (True, Gap(node, "uniqueItems", "the items are not from a short list of plain values"))
+            gap = Gap(node, "uniqueItems", "the items are not from a short list of plain values")
+            unique = Uniqueness(must_differ=True, gap=gap)
         if prefix or rest is not TRUE or length is not ANY_COUNT or tallies or unique:
-            yield Within(ArrayShape(prefix, rest, length, tallies, unique))
+            yield InShape(ArrayShape(prefix, rest, length, tallies, unique))
 
-    def _members(self, node: Node) -> Iterator[Formula]:
+    def _members(self, node: JsonNode) -> Iterator[Formula]:
         keywords = node.value
         listings: tuple[Listing, ...] = ()
         if "properties" in keywords:
@@ -171,12 +174,12 @@ class KeywordReader:
                     others = None
                     yield Unenforced(ObjectShape, keys)
                 else:
-                    rules.append(Members(Within(keys), self.schema(node, "patternProperties", pattern)))
+                    rules.append(Members(InShape(keys), self.schema(node, "patternProperties", pattern)))
         if "additionalProperties" in keywords and others is None:
             reason = "it depends on a pattern in patternProperties that cannot be enforced"
             yield Unenforced(ObjectShape, Gap(node, "additionalProperties", reason))
         elif "additionalProperties" in keywords and others is not None:
-            unmatched = all_of(Within(others), *(negate(rule.keys) for rule in rules))
+            unmatched = all_of(InShape(others), *(negate(rule.keys) for rule in rules))
             rules.append(Members(unmatched, self.schema(node, "additionalProperties")))
         if "propertyNames" in keywords:
             rules.append(Members(negate(self.schema(node, "propertyNames")), FALSE))
@@ -186,9 +189,9 @@ class KeywordReader:
         if size is not ANY_COUNT:
             keyword = "minProperties" if "minProperties" in keywords else "maxProperties"
             sized_by = Gap(node, keyword, "a grammar cannot tell whether unlisted keys repeat each other")
-        yield Within(ObjectShape(listings, tuple(rules), required, size, sized_by=sized_by))
+        yield InShape(ObjectShape(listings, tuple(rules), required, size, sized_by=sized_by))
 
-    def _applicator(self, node: Node, keyword: str) -> Iterator[Formula]:
+    def _applicator(self, node: JsonNode, keyword: str) -> Iterator[Formula]:
         match keyword:
             case _ if keyword in REFERENCES:
                 yield self.schema(self.library.follow(node, keyword))
@@ -211,7 +214,7 @@ class KeywordReader:
             case "dependencies" | "dependentRequired" | "dependentSchemas":
                 yield from self._dependencies(node, keyword)
 
-    def _dependencies(self, node: Node, keyword: str) -> Iterator[Formula]:
+    def _dependencies(self, node: JsonNode, keyword: str) -> Iterator[Formula]:
         for name, value in expect(node, keyword, dict, "an object").items():
             if keyword == "dependentRequired" or (keyword == "dependencies" and isinstance(value, list)):
                 for needed in _names(node, keyword, name):
@@ -222,13 +225,13 @@ class KeywordReader:
                 yield any_of(negate(present), all_of(present, self.schema(node, keyword, name)))
 
 
-def expect(node: Node, keyword: str, kind: type, description: str) -> Any:
+def expect(node: JsonNode, keyword: str, kind: type, description: str) -> Any:
     if not isinstance(value := node.value[keyword], kind):
         raise _malformed(node, keyword, description)
     return value
 
 
-def _malformed(node: Node, keyword: str, description: str) -> GrammarError:
+def _malformed(node: JsonNode, keyword: str, description: str) -> GrammarError:
     return node.error(f"{keyword} must be {description}, not {_shown(node.value[keyword])}", keyword)
 
 
@@ -237,7 +240,7 @@ def _shown(value: Any) -> str:
     return text if len(text) <= 60 else text[:57] + "..."
 
 
-def _names(node: Node, keyword: str, *inner: str) -> tuple[str, ...]:
+def _names(node: JsonNode, keyword: str, *inner: str) -> tuple[str, ...]:
     names = node.value[keyword][inner[0]] if inner else node.value[keyword]
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
         advice = "; name the property in its parent's required" if isinstance(names, bool) else ""
@@ -249,14 +252,14 @@ def _is_number(value: Any) -> bool:
     return type(value) is int or (type(value) is float and math.isfinite(value))
 
 
-def _number(node: Node, keyword: str) -> Number:
+def _number(node: JsonNode, keyword: str) -> Number:
     if not _is_number(node.value[keyword]):
         raise _malformed(node, keyword, "a finite number")
     number: Number = node.value[keyword]
     return number
 
 
-def _span(node: Node, lower: str, upper: str) -> Span:
+def _span(node: JsonNode, lower: str, upper: str) -> Span:
     if lower not in node.value and upper not in node.value:
         return ANY_COUNT
     for keyword in (lower, upper):
@@ -266,7 +269,7 @@ def _span(node: Node, lower: str, upper: str) -> Span:
     return Span(int(node.value.get(lower, 0)), int(node.value[upper]) if upper in node.value else None)
 
 
-def _numbers(node: Node) -> Iterator[Formula]:
+def _numbers(node: JsonNode) -> Iterator[Formula]:
     keywords = node.value
     for inclusive, exclusive in (("minimum", "exclusiveMinimum"), ("maximum", "exclusiveMaximum")):
         # Draft 4 has a flag where the later drafts have a bound. Neither can be mistaken for the other.
@@ -276,25 +279,25 @@ def _numbers(node: Node) -> Iterator[Formula]:
                 bound = _number(node, keyword)
                 excluded = frozenset({bound} if keyword == exclusive or flag is True else ())
                 low, high = (bound, math.inf) if inclusive == "minimum" else (-math.inf, bound)
-                yield Within(NumberShape(low=low, high=high, excluded=excluded))
+                yield InShape(NumberShape(low=low, high=high, excluded=excluded))
     if "multipleOf" in keywords:
         if _number(node, "multipleOf") <= 0:
             raise _malformed(node, "multipleOf", "greater than 0")
-        yield Within(NumberShape(multiple=as_written(keywords["multipleOf"])))
+        yield InShape(NumberShape(multiple=as_written(keywords["multipleOf"])))
 
 
 def _exactly(shape: Shape) -> Formula:
-    return all_of(Kinds(frozenset({type(shape)})), Within(shape))
+    return all_of(Kinds(frozenset({type(shape)})), InShape(shape))
 
 
 @deeply_recursive
-def _equal_to(node: Node, keyword: str, value: Any) -> Formula:
+def _equal_to(node: JsonNode, keyword: str, value: Any) -> Formula:
     formula = _one_of_values(node, keyword, [value])
     # A Schema compares by identity, so a deep constant is not hashed again at each of its levels.
     return Schema(node, lambda _: formula) if isinstance(value, list | dict) else formula
 
 
-def _one_of_values(node: Node, keyword: str, values: list[Any]) -> Formula:
+def _one_of_values(node: JsonNode, keyword: str, values: list[Any]) -> Formula:
     shapes: list[Shape] = []
     if strings := frozenset(value for value in values if isinstance(value, str)):
         shapes.append(StringShape(strings))
@@ -310,7 +313,7 @@ def _one_of_values(node: Node, keyword: str, values: list[Any]) -> Formula:
             shapes.append(ArrayShape(items, length=Span(len(value), len(value))))
         elif isinstance(value, dict):
             listing = Listing({name: _equal_to(node, keyword, item) for name, item in value.items()})
-            closed = Members(Within(StringShape(excluded=frozenset(value))), FALSE)
+            closed = Members(InShape(StringShape(excluded=frozenset(value))), FALSE)
             shapes.append(ObjectShape((listing,), (closed,), tuple(value)))
         elif isinstance(value, float) and not math.isfinite(value):
             raise node.error(f"{keyword} holds {_shown(value)}, which is not a JSON number", keyword)

@@ -1,4 +1,12 @@
-"""Sorts the possible members of an object into listed keys and regions of unlisted ones."""
+"""Sorts the possible members of an object into listed keys and regions of unlisted ones.
+
+A key is *listed* if some keyword names it. A *region* is a set of the other keys that the schema treats
+alike. A *slot* is one listed key or one region. This schema has three slots:
+
+    {"properties": {"id": {"type": "integer"}}, "patternProperties": {"^x-": {"type": "string"}}}
+
+They are the listed key `id`, the region of keys that begin with `x-`, and the region of all other keys.
+"""
 
 from __future__ import annotations
 
@@ -16,12 +24,12 @@ class Slot:
 
     keys: str | tuple[StringShape, ...]
     value: Formula
-    # For a clause, by its index, what such a member's value must satisfy to meet it.
+    # For each of the shape's clauses, by its index, what such a member's value must satisfy to meet it.
     demands: dict[int, Formula]
 
 
 @dataclass(frozen=True, slots=True)
-class Layout:
+class MemberLayout:
     """`declared` are the keys in `properties`; `mentioned` are those that other keywords name."""
 
     declared: dict[str, Slot]
@@ -30,7 +38,7 @@ class Layout:
     gaps: list[Gap]
 
 
-def lay_out(shape: ObjectShape, algebra: Algebra, limits: Limits, closed_objects: bool) -> Layout:
+def lay_out(shape: ObjectShape, algebra: Algebra, limits: Limits, closed_objects: bool) -> MemberLayout:
     """Keys that can have no value are left out."""
     declared = _declared_order(shape)
     closed = closed_objects and any(listing.sets_order for listing in shape.listings)
@@ -55,11 +63,11 @@ def lay_out(shape: ObjectShape, algebra: Algebra, limits: Limits, closed_objects
         keys = tuple(replace(case, excluded=case.excluded | found) for case in cases if case.values is None)
         values = [rule.value for rule in shape.rules if rule.keys in holding]
         if keys and (values or not closed):
-            demands = (
-                [members.value for members in clause.keyed if members.keys in holding]
-                for clause in shape.clauses
-            )
-            regions.append(Slot(keys, all_of(*values), {at: any_of(*d) for at, d in enumerate(demands) if d}))
+            demands = {}
+            for index, clause in enumerate(shape.clauses):
+                if meeting := [members.value for members in clause.keyed if members.keys in holding]:
+                    demands[index] = any_of(*meeting)
+            regions.append(Slot(keys, all_of(*values), demands))
     slots = {}
     for name in names:
         is_unlisted = closed and name not in declared and name not in needed
@@ -68,7 +76,7 @@ def lay_out(shape: ObjectShape, algebra: Algebra, limits: Limits, closed_objects
         value = algebra.value_of(shape, name, gaps)
         if algebra.cases(value):
             slots[name] = Slot(name, value, _demands(shape, name, algebra, gaps))
-    return Layout(
+    return MemberLayout(
         {name: slot for name, slot in slots.items() if name in declared},
         {name: slot for name, slot in slots.items() if name not in declared},
         [region for region in regions if algebra.cases(region.value)],

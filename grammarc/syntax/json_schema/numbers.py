@@ -15,6 +15,7 @@ from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 from grammarc.grammar.expressions import (
     NOTHING,
@@ -42,6 +43,16 @@ _SMALLEST_PLAIN = 1e-12
 _LARGEST_MODULUS_WITH_POINT = 100
 
 
+class _Endpoint(NamedTuple):
+    """One end of a range of numbers."""
+
+    value: Number
+    is_exclusive: bool
+
+    def negated(self) -> _Endpoint:
+        return _Endpoint(-self.value, self.is_exclusive)
+
+
 @lru_cache(maxsize=512)
 def number_text(shape: NumberShape, bare_integers: bool, limits: Limits) -> Expression:
     whole = shape.multiple is not None and shape.multiple.denominator == 1
@@ -58,11 +69,13 @@ def number_text(shape: NumberShape, bare_integers: bool, limits: Limits) -> Expr
         divisors.append(Divisor.of(shape.multiple, True))
         with_point &= not whole or divisors[-1].modulus <= _LARGEST_MODULUS_WITH_POINT
     signs: dict[Expression, set[str]] = {}
-    for low, high in pairwise([shape.low, *sorted(shape.excluded), shape.high]):
+    cuts = (shape.low, *sorted(shape.excluded), shape.high)
+    for low, high in pairwise(_Endpoint(cut, cut in shape.excluded) for cut in cuts):
+        bounds_by_sign = {"": (low, high)}
         # A minus sign is offered only where a negative number can follow it.
-        for sign, first, last in (("", low, high), ("-", -high, -low))[: 2 if low < 0 else 1]:
-            ends = (first, low if not sign else high), (last, high if not sign else low)
-            bounds = [(bound, original in shape.excluded) for bound, original in ends]
+        if low.value < 0:
+            bounds_by_sign["-"] = (high.negated(), low.negated())
+        for sign, bounds in bounds_by_sign.items():
             magnitudes = []
             if shape.bare is not False:
                 magnitudes.append(_integers(*bounds, divisors=tuple(divisors), limits=limits))
@@ -119,14 +132,16 @@ def _signed(magnitude: Expression, signs: set[str]) -> Expression:
 
 
 def _integers(
-    lower: tuple[Number, bool], upper: tuple[Number, bool], *, divisors: tuple[Divisor, ...], limits: Limits
+    lower: _Endpoint, upper: _Endpoint, *, divisors: tuple[Divisor, ...], limits: Limits
 ) -> Expression:
-    """Each bound comes with whether it is exclusive."""
-    (low, above), (high, below) = lower, upper
+    low, high = lower.value, upper.value
     if high < 0 or low == math.inf:
         return NOTHING
-    first = 0 if low < 0 else math.floor(low) + 1 if above else math.ceil(low)
-    last = None if high == math.inf else Decimal(math.ceil(high) - 1 if below else math.floor(high))
+    first, last = 0, None
+    if low >= 0:
+        first = math.floor(low) + 1 if lower.is_exclusive else math.ceil(low)
+    if high < math.inf:
+        last = Decimal(math.ceil(high) - 1 if upper.is_exclusive else math.floor(high))
     digits = decimals_between(Decimal(first), last, False, divisors, limits)
     # A long integer may be rounded, which leaves it whole but changes what else divides it.
     may_be_rounded = last is None or last >= 10**SAFE_DIGITS
@@ -136,18 +151,19 @@ def _integers(
 
 
 def _floats(
-    lower: tuple[Number, bool],
-    upper: tuple[Number, bool],
+    lower: _Endpoint,
+    upper: _Endpoint,
     *,
     shape: NumberShape,
     divisors: tuple[Divisor, ...],
     limits: Limits,
 ) -> Iterator[Expression]:
-    low, high = max(0.0, _float_inside(*lower, math.inf)), _float_inside(*upper, -math.inf) + 0.0
+    low = max(0.0, _float_inside(*lower, math.inf))
+    high = _float_inside(*upper, -math.inf) + 0.0  # Adding zero turns -0.0 into 0.0.
     if low > high:
         return
     first = _decimal(low and max(low, _SMALLEST_PLAIN))
-    last = None if upper[0] == math.inf else _decimal(high if high >= _SMALLEST_PLAIN else 0.0)
+    last = None if upper.value == math.inf else _decimal(high if high >= _SMALLEST_PLAIN else 0.0)
     yield decimals_between(first, last, True, divisors, limits)
     if shape.multiple is None:
         # Below a divisor there is no multiple of it but 0.
@@ -168,6 +184,12 @@ def _decimal(value: float) -> Decimal:
     return Decimal(repr(value))
 
 
+def _mantissa(value: Decimal) -> Decimal:
+    """The same digits, with the point after the first."""
+    digits = value.as_tuple().digits
+    return Decimal((0, digits, 1 - len(digits)))
+
+
 @lru_cache(maxsize=64)
 def _scientific(low: Decimal, high: Decimal, limits: Limits) -> Expression:
     """One digit before the point, and a signed exponent. Both bounds lie on the same side of 1."""
@@ -181,7 +203,7 @@ def _scientific(low: Decimal, high: Decimal, limits: Limits) -> Expression:
         return sequence(mantissa, Text("e-" if first < 0 else "e+"), optional(Text("0")), exponent)
 
     bottom, top = low.adjusted(), high.adjusted()
-    least, most = (Decimal((0, digits := end.as_tuple().digits, 1 - len(digits))) for end in (low, high))
+    least, most = _mantissa(low), _mantissa(high)
     if bottom == top:
         return part(least, most, top, top)
     one, under_ten = Decimal(1), Decimal("9.9999999999999999")

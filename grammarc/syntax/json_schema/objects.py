@@ -1,6 +1,14 @@
 """The text of the objects in a shape, as one graph whose edges are members.
 
-Ordered keys come first. The floating keys, each at most once, and the unlisted ones follow in any order.
+`members` sorts the keys into listed ones and regions, which are sets of unlisted keys. A listed key is either
+*ordered*, with a fixed place, or *floating*, with none. The ordered keys come first. The floating keys,
+each at most once, and the unlisted ones follow in any order. In
+
+    {"properties": {"a": {}, "b": {}}, "required": ["c"], "not": {"required": ["a", "b"]}}
+
+`a` and `b` are ordered, `c` floats, and all other keys are one region. The `not` is a clause, an "or" that
+the object must meet before it closes: `a` is absent, or `b` is.
+
 A grammar cannot tell whether two unlisted keys are the same, and a parser keeps only the last of equal keys.
 So a region counts once towards a minimum size, and only its last member can meet a clause.
 """
@@ -13,12 +21,12 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from grammarc.grammar.expressions import EMPTY, NOTHING, Expression, Text, choice, sequence
 from grammarc.syntax.json_schema.formulas import Formula, all_of, negate
-from grammarc.syntax.json_schema.members import Layout, Slot
+from grammarc.syntax.json_schema.members import MemberLayout, Slot
 from grammarc.syntax.json_schema.shapes import ObjectShape, Span, listed_values
 from grammarc.syntax.json_schema.spelling import repeated
 
 if TYPE_CHECKING:
-    from grammarc.syntax.json_schema.writer import Writer
+    from grammarc.syntax.json_schema.writer import ShapeWriter
 
 # Each floating key doubles the states that follow the ordered keys.
 _MAX_FLOATING = 4
@@ -28,21 +36,30 @@ _LONGEST_RUN = 32
 _OPEN, _BEFORE_KEY, _AFTER_VALUE, _CLOSED = range(4)
 
 
-class _State(NamedTuple):
+class _Held(NamedTuple):
+    """The region's latest member meets the clause. Its next one may have the same key, and undo that."""
+
+    region: int
+    clause: int
+
+
+class _ObjectState(NamedTuple):
+    """Clauses and regions are known by their indexes."""
+
     place: int
     # The ordered keys before this index have been written or passed over.
     position: int = 0
+    # The clauses still to be met, and the floating keys written so far.
     unmet: frozenset[int] = frozenset()
     seen: frozenset[str] = frozenset()
     # How many more different keys are needed, and how many more members are allowed.
     lacking: int = 0
     room: int | None = None
     counted_regions: frozenset[int] = frozenset()
-    # (region, clause): the region's last member meets the clause.
-    held: frozenset[tuple[int, int]] = frozenset()
+    held: frozenset[_Held] = frozenset()
 
 
-class _Way(NamedTuple):
+class _MemberText(NamedTuple):
     """A member, the clauses that any member of its slot meets, and those that its value is chosen to meet."""
 
     text: Expression
@@ -58,7 +75,7 @@ class _Notation(NamedTuple):
     ending: Expression = EMPTY
 
 
-def object_text(shape: ObjectShape, writer: Writer) -> Expression:
+def object_text(shape: ObjectShape, writer: ShapeWriter) -> Expression:
     spelling = writer.spelling
 
     def member(slot: Slot, formula: Formula) -> Expression:
@@ -74,7 +91,10 @@ def object_text(shape: ObjectShape, writer: Writer) -> Expression:
 
 
 def listed_members(
-    shape: ObjectShape, writer: Writer, member: Callable[[str, Formula], Expression], separator: Expression
+    shape: ObjectShape,
+    writer: ShapeWriter,
+    member: Callable[[str, Formula], Expression],
+    separator: Expression,
 ) -> Expression:
     """The members of the objects that have only listed keys, in the caller's notation."""
     notation = _Notation(lambda slot, formula: member(str(slot.keys), formula), separator)
@@ -82,7 +102,9 @@ def listed_members(
 
 
 class _ObjectGraph:
-    def __init__(self, shape: ObjectShape, layout: Layout, notation: _Notation, writer: Writer) -> None:
+    def __init__(
+        self, shape: ObjectShape, layout: MemberLayout, notation: _Notation, writer: ShapeWriter
+    ) -> None:
         self._shape = shape
         self._notation = notation
         self._writer = writer
@@ -93,7 +115,7 @@ class _ObjectGraph:
         if len(self._slots) <= writer.spelling.style.any_order_up_to:
             self._floating = list(self._slots)
         self._ordered = [name for name in self._slots if name not in self._floating]
-        self._ways: dict[tuple[str | int, frozenset[int]], list[_Way]] = {}
+        self._ways: dict[tuple[str | int, frozenset[int]], list[_MemberText]] = {}
         self._regions_count_once = True
         self._cuts = set(_cuts(self._ordered, self._required))
 
@@ -135,17 +157,17 @@ class _ObjectGraph:
             else:
                 self._writer.note(replace(gap, reason=f"{gap.reason}, so they count as one"))
         room = None if most is None else most - len(self._required)
-        return self._graph(_State(_OPEN, unmet=frozenset(self._unmet), lacking=lacking, room=room))
+        return self._graph(_ObjectState(_OPEN, unmet=frozenset(self._unmet), lacking=lacking, room=room))
 
-    def _graph(self, start: _State) -> Expression:
-        def successors(state: _State) -> Iterable[tuple[Expression, _State]]:
+    def _graph(self, start: _ObjectState) -> Expression:
+        def successors(state: _ObjectState) -> Iterable[tuple[Expression, _ObjectState]]:
             if (
                 state.position in self._cuts
                 and state != start
-                and state == _State(_BEFORE_KEY, state.position)
+                and state == _ObjectState(_BEFORE_KEY, state.position)
             ):
                 rest = self._writer.table.shared("members", (self, state), lambda: self._graph(state))
-                return [(rest, _State(_CLOSED))]
+                return [(rest, _ObjectState(_CLOSED))]
             return self._successors(state)
 
         return self._writer.graph(
@@ -156,29 +178,29 @@ class _ObjectGraph:
             allowance=len(self._slots),
         )
 
-    def _successors(self, state: _State) -> Iterator[tuple[Expression, _State]]:
+    def _successors(self, state: _ObjectState) -> Iterator[tuple[Expression, _ObjectState]]:
         notation = self._notation
         if state.place == _BEFORE_KEY:
             yield from self._members(state)
         elif state.place != _CLOSED:
             is_first = state.place == _OPEN
             if self._may_close(state):
-                yield notation.empty_ending if is_first else notation.ending, _State(_CLOSED)
+                yield notation.empty_ending if is_first else notation.ending, _ObjectState(_CLOSED)
             if state.position < len(self._ordered) or self._regions or len(state.seen) < len(self._floating):
                 yield EMPTY if is_first else notation.separator, state._replace(place=_BEFORE_KEY)
 
-    def _may_close(self, state: _State) -> bool:
+    def _may_close(self, state: _ObjectState) -> bool:
         if state.position <= self._last_required or state.lacking:
             return False
         missing = [name for name in self._floating if name not in state.seen]
-        met = {clause for _, clause in state.held}.union(
+        met = {held.clause for held in state.held}.union(
             *(self._met_by_absence.get(name, ()) for name in missing)
         )
         return self._required.isdisjoint(missing) and all(
             clause in met or self._last_absence[clause] >= state.position for clause in state.unmet
         )
 
-    def _members(self, state: _State) -> Iterator[tuple[Expression, _State]]:
+    def _members(self, state: _ObjectState) -> Iterator[tuple[Expression, _ObjectState]]:
         if state.position < len(self._ordered):
             name = self._ordered[state.position]
             moved = state._replace(position=state.position + 1)
@@ -200,7 +222,7 @@ class _ObjectGraph:
         if state.room != 0:
             yield from self._unlisted(state)
 
-    def _listed(self, name: str, state: _State) -> Iterator[tuple[Expression, _State]]:
+    def _listed(self, name: str, state: _ObjectState) -> Iterator[tuple[Expression, _ObjectState]]:
         if name not in self._required:
             if state.room == 0:
                 return
@@ -208,7 +230,7 @@ class _ObjectGraph:
         for way in self._ways_of(name, self._slots[name], state.unmet):
             yield way.text, state._replace(place=_AFTER_VALUE, unmet=state.unmet - way.implied - way.chosen)
 
-    def _unlisted(self, state: _State) -> Iterator[tuple[Expression, _State]]:
+    def _unlisted(self, state: _ObjectState) -> Iterator[tuple[Expression, _ObjectState]]:
         state = state._replace(place=_AFTER_VALUE)
         if state.room and self._regions and not (self._floating or state.unmet or state.lacking > 1):
             # Nothing is left to remember but the count, which a Repeat keeps at no cost.
@@ -216,7 +238,7 @@ class _ObjectGraph:
                 *(self._ways_of(*entry, state.unmet)[0].text for entry in enumerate(self._regions))
             )
             more = repeated(sequence(self._notation.separator, member), Span(0, state.room - 1))
-            yield sequence(member, more), _State(_AFTER_VALUE, state.position, room=0)
+            yield sequence(member, more), _ObjectState(_AFTER_VALUE, state.position, room=0)
             return
         for index, region in enumerate(self._regions):
             after = _counted(state, is_new=index not in state.counted_regions)
@@ -224,7 +246,8 @@ class _ObjectGraph:
                 state.counted_regions | {index} if after.lacking and self._regions_count_once else frozenset()
             )
             for way in self._ways_of(index, region, state.unmet):
-                held = {pair for pair in state.held if pair[0] != index} | {(index, c) for c in way.chosen}
+                held = {other for other in state.held if other.region != index}
+                held.update(_Held(index, clause) for clause in way.chosen)
                 yield (
                     way.text,
                     after._replace(
@@ -232,18 +255,18 @@ class _ObjectGraph:
                     ),
                 )
 
-    def _ways_of(self, key: str | int, slot: Slot, unmet: frozenset[int]) -> list[_Way]:
+    def _ways_of(self, key: str | int, slot: Slot, unmet: frozenset[int]) -> list[_MemberText]:
         clauses = unmet.intersection(slot.demands)
         if (key, clauses) not in self._ways:
             self._ways[key, clauses] = list(self._find_ways(slot, sorted(clauses)))
         return self._ways[key, clauses]
 
-    def _find_ways(self, slot: Slot, clauses: list[int]) -> Iterator[_Way]:
+    def _find_ways(self, slot: Slot, clauses: list[int]) -> Iterator[_MemberText]:
         writer, algebra = self._writer, self._writer.algebra
         implied = frozenset(
             c for c in clauses if algebra.is_empty(all_of(slot.value, negate(slot.demands[c])))
         )
-        # Each cell holds the values that meet exactly its clauses.
+        # The values are split into cells, each a formula for those that meet exactly the clauses beside it.
         cells: list[tuple[Formula, tuple[int, ...]]] = [(slot.value, ())]
         for clause in clauses:
             demand = slot.demands[clause]
@@ -260,7 +283,7 @@ class _ObjectGraph:
             # Meeting further clauses is harmless, and ruling it out would add keys to inner objects.
             formula = cell if is_listed else all_of(slot.value, *(slot.demands[clause] for clause in chosen))
             if (text := self._notation.member(slot, formula)) is not NOTHING:
-                yield _Way(text, implied, frozenset(chosen))
+                yield _MemberText(text, implied, frozenset(chosen))
 
 
 def _cuts(ordered: list[str], required: frozenset[str]) -> Iterator[int]:
@@ -272,8 +295,9 @@ def _cuts(ordered: list[str], required: frozenset[str]) -> Iterator[int]:
         run = 0 if name in required else run + 1
 
 
-def _counted(state: _State, is_new: bool) -> _State:
+def _counted(state: _ObjectState, is_new: bool) -> _ObjectState:
     """Required keys are counted from the start, so this is for the others."""
     if not state.lacking and state.room is None:
         return state
-    return state._replace(lacking=max(0, state.lacking - is_new), room=state.room and state.room - 1)
+    lacking = max(0, state.lacking - 1) if is_new else state.lacking
+    return state._replace(lacking=lacking, room=state.room - 1 if state.room else state.room)

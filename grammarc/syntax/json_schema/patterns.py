@@ -48,7 +48,7 @@ _PROPERTY = re.compile(r"[pP]\{(?:(?:gc|General_Category)=)?([^}]*)\}")
 
 
 class UnsupportedPattern(Exception):
-    """The message is the reason, as a clause."""
+    """The message is the reason, worded to follow a comma."""
 
 
 @lru_cache(maxsize=512)

@@ -1,8 +1,12 @@
 """Shapes: sets of JSON values of one kind, described with no choice left at their top level.
 
-Every formula is a finite union of shapes. Shapes of one kind are closed under `meet`, which gives None for a
-set that is plainly empty. `complement` is within the kind, and is needed only for the shapes that keywords
-are read into: those have no gaps, clauses or non-multiples. The parts of arrays and objects stay formulas.
+A *kind* is a JSON type, with integers among the numbers. Every formula is a finite union of shapes, its
+*cases*: `{"type": ["string", "null"], "minLength": 1}` has a `StringShape` of length 1 or more, and the
+`NullShape`. The parts of arrays and objects stay formulas.
+
+`meet` intersects two shapes of one kind, and gives None for a set that is plainly empty. `complement` is
+within the kind, and is needed only for the shapes that keywords are read into: those have no gaps, clauses or
+non-multiples.
 """
 
 from __future__ import annotations
@@ -179,11 +183,22 @@ class StringShape:
 
 @dataclass(frozen=True, slots=True)
 class Tally:
-    """Of the items from index `start` on, the number that satisfy `formula` is in `count`."""
+    """Of the items from index `start` on, the number that satisfy `formula` is in `count`.
+
+    `{"contains": {"type": "null"}, "maxContains": 2}` is a tally of 1 to 2 nulls.
+    """
 
     formula: Formula
     count: Span
     start: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Uniqueness:
+    """The items all differ, or else two are equal. `gap` is reported if that cannot be enforced."""
+
+    must_differ: bool
+    gap: Gap
 
 
 @dataclass(frozen=True, slots=True)
@@ -192,8 +207,7 @@ class ArrayShape:
     rest: Formula = TRUE
     length: Span = ANY_COUNT
     tallies: tuple[Tally, ...] = ()
-    # Whether the items are all different, with the gap to report if that cannot be enforced.
-    unique: tuple[bool, Gap] | None = None
+    unique: Uniqueness | None = None
     gaps: tuple[Gap, ...] = ()
 
     def item(self, index: int) -> Formula:
@@ -201,7 +215,8 @@ class ArrayShape:
 
     def meet(self, other: ArrayShape, limits: Limits) -> ArrayShape | None:
         length = self.length.meet(other.length)
-        if length.is_empty or (self.unique and other.unique and self.unique[0] != other.unique[0]):
+        disagree = self.unique and other.unique and self.unique.must_differ != other.unique.must_differ
+        if length.is_empty or disagree:
             return None
         pairs = zip_longest(self.prefix, other.prefix)
         return ArrayShape(
@@ -224,7 +239,7 @@ class ArrayShape:
             for span in tally.count.complement():
                 yield ArrayShape(tallies=(Tally(tally.formula, span, tally.start),))
         if self.unique:
-            yield ArrayShape(length=Span(2), unique=(not self.unique[0], self.unique[1]))
+            yield ArrayShape(length=Span(2), unique=Uniqueness(not self.unique.must_differ, self.unique.gap))
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -237,7 +252,10 @@ class Listing:
 
 @dataclass(frozen=True, slots=True)
 class Members:
-    """The members whose key satisfies `keys`, and a formula about their values."""
+    """The members whose key satisfies `keys`, and a formula about their values.
+
+    A *member* is one key of an object with its value. Each entry of `patternProperties` is one of these.
+    """
 
     keys: Formula
     value: Formula
@@ -245,7 +263,12 @@ class Members:
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Clause:
-    """A key in `absent` is missing, or some member satisfies its formula in `named`, or one of `keyed`."""
+    """An "or" over an object's members, which is what negating an object's schema gives.
+
+    An object *meets* it if a key in `absent` is missing, or some member satisfies its formula in `named`, or
+    one of `keyed`. `{"not": {"required": ["a"], "properties": {"b": {"type": "null"}}}}` is the clause
+    "a is absent, or b is there and is not null".
+    """
 
     absent: tuple[str, ...]
     named: Mapping[str, Formula]

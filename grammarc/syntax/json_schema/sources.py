@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from grammarc.grammar.nesting import check_brackets, nesting_error
 from grammarc.grammar.source import Source
@@ -107,22 +107,30 @@ def locate(source: Source, steps: Steps) -> Location:
     """The place of the key or item that the steps end at."""
     if isinstance(source, ObjectSource):
         return Location(source.name, pointer=pointer_to(steps))
-    start = inside = _skip(source.text, 0)
+    top = _skip(source.text, 0)
+    offsets = _Offsets(top, top)
     for step in steps:
-        start, inside = _members(source.text, inside)[step]
-    return replace(source.locate(start), pointer=pointer_to(steps))
+        offsets = _members(source.text, offsets.value)[step]
+    return replace(source.locate(offsets.start), pointer=pointer_to(steps))
+
+
+class _Offsets(NamedTuple):
+    """Where a member or an item starts, and where its value does."""
+
+    start: int
+    value: int
 
 
 @lru_cache(maxsize=64)
-def _members(text: str, offset: int) -> dict[str | int, tuple[int, int]]:
-    """For the object or array at `offset`, where each member starts and where its value does."""
-    members: dict[str | int, tuple[int, int]] = {}
+def _members(text: str, offset: int) -> dict[str | int, _Offsets]:
+    """Those of the object or array at `offset`, by key or index."""
+    members: dict[str | int, _Offsets] = {}
     is_object = text[offset] == "{"
     start = _skip(text, offset + 1)
     while text[start] not in "]}":
         key, inside = _DECODER.raw_decode(text, start) if is_object else (len(members), start)
         inside = _skip(text, inside)
-        members[key] = (start, inside)
+        members[key] = _Offsets(start, inside)
         start = _skip(text, _ends(text).get(inside) or _DECODER.raw_decode(text, inside)[1])
     return members
 

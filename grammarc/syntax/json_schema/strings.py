@@ -25,6 +25,7 @@ from grammarc.syntax.json_schema.spelling import QUOTE, Spelling, ranges_of, rep
 from grammarc_runtime.base.limits import Limits, limit_error
 
 _ASCII: Ranges = ((0, 0x7F),)
+# The first states of `_all_but`: at the trie's root, having left the trie, and after the closing quote.
 _START, _LEFT, _END = range(3)
 
 
@@ -63,7 +64,7 @@ def _language(shape: StringShape, limits: Limits) -> tuple[Dfa, Span]:
         if least > limits.max_regex_states:
             raise limit_error(limits, "max_regex_states", what)
         long_enough = Dfa.build(
-            0, lambda count: [(ENCODABLE, min(count + 1, least))], least.__eq__, limits=limits
+            0, lambda count: [(ENCODABLE, min(count + 1, least))], lambda count: count == least, limits=limits
         )
         language = language.intersect(long_enough, limits=limits, what=what)
     if length.most is not None and not _exceeds(language, length.most):

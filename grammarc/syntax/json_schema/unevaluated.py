@@ -12,15 +12,15 @@ from dataclasses import dataclass, field
 from itertools import combinations
 from typing import TYPE_CHECKING
 
-from grammarc.syntax.json_schema.documents import Draft, Node
+from grammarc.syntax.json_schema.documents import Draft, JsonNode
 from grammarc.syntax.json_schema.formulas import (
     TRUE,
     Disputed,
     Formula,
     Gap,
+    InShape,
     Schema,
     Unenforced,
-    Within,
     all_of,
     any_of,
     negate,
@@ -42,7 +42,7 @@ class _Evaluated:
     contained: list[Formula] = field(default_factory=list)
 
 
-def unevaluated_formula(reader: KeywordReader, node: Node, keyword: str) -> Formula:
+def unevaluated_formula(reader: KeywordReader, node: JsonNode, keyword: str) -> Formula:
     leftover = reader.schema(node, keyword)
     is_object = keyword == "unevaluatedProperties"
     found: dict[Formula, _Evaluated] = {}
@@ -71,9 +71,11 @@ def unevaluated_formula(reader: KeywordReader, node: Node, keyword: str) -> Form
     return any_of(*options)
 
 
-def _applied_in_place(reader: KeywordReader, top: Node, keyword: str) -> Iterator[tuple[Formula, Node]]:
+def _applied_in_place(
+    reader: KeywordReader, top: JsonNode, keyword: str
+) -> Iterator[tuple[Formula, JsonNode]]:
     """The schemas whose annotations reach `top`, each with the condition under which they do."""
-    pending: list[tuple[Formula, Node]] = [(TRUE, top)]
+    pending: list[tuple[Formula, JsonNode]] = [(TRUE, top)]
     seen = set(pending)
     for condition, node in pending:
         yield condition, node
@@ -89,7 +91,7 @@ def _applied_in_place(reader: KeywordReader, top: Node, keyword: str) -> Iterato
             raise limit_error(reader.limits, "max_schema_cases", "a schema with an unevaluated keyword")
 
 
-def _branches(reader: KeywordReader, node: Node) -> Iterator[tuple[Formula, Formula]]:
+def _branches(reader: KeywordReader, node: JsonNode) -> Iterator[tuple[Formula, Formula]]:
     for keyword, value in node.value.items():
         if keyword in REFERENCES:
             yield TRUE, reader.schema(reader.library.follow(node, keyword))
@@ -104,10 +106,10 @@ def _branches(reader: KeywordReader, node: Node) -> Iterator[tuple[Formula, Form
                     yield condition, reader.schema(node, name)
         elif keyword == "dependentSchemas" and isinstance(value, dict):
             for name in value:
-                yield Within(ObjectShape(required=(name,))), reader.schema(node, keyword, name)
+                yield InShape(ObjectShape(required=(name,))), reader.schema(node, keyword, name)
 
 
-def _note_properties(reader: KeywordReader, node: Node, evaluated: _Evaluated) -> None:
+def _note_properties(reader: KeywordReader, node: JsonNode, evaluated: _Evaluated) -> None:
     evaluated.everything |= "additionalProperties" in node.value
     # A malformed keyword is reported when its own schema is read.
     if isinstance(names := node.value.get("properties"), dict):
@@ -116,7 +118,7 @@ def _note_properties(reader: KeywordReader, node: Node, evaluated: _Evaluated) -
         evaluated.patterns += (reader.pattern(node, "patternProperties", pattern) for pattern in patterns)
 
 
-def _note_items(reader: KeywordReader, node: Node, evaluated: _Evaluated) -> None:
+def _note_items(reader: KeywordReader, node: JsonNode, evaluated: _Evaluated) -> None:
     first, later = tuple_keywords(node)
     evaluated.everything |= later in node.value
     if first in node.value:
@@ -130,12 +132,12 @@ def _note_items(reader: KeywordReader, node: Node, evaluated: _Evaluated) -> Non
 
 
 def _other_properties(parts: list[_Evaluated], leftover: Formula) -> Formula:
-    unlisted = Within(StringShape(excluded=frozenset(name for part in parts for name in part.names)))
+    unlisted = InShape(StringShape(excluded=frozenset(name for part in parts for name in part.names)))
     patterns = (pattern for part in parts for pattern in part.patterns if not isinstance(pattern, Gap))
-    keys = all_of(unlisted, *(negate(Within(pattern)) for pattern in patterns))
-    return Within(ObjectShape(rules=(Members(keys, leftover),)))
+    keys = all_of(unlisted, *(negate(InShape(pattern)) for pattern in patterns))
+    return InShape(ObjectShape(rules=(Members(keys, leftover),)))
 
 
 def _other_items(parts: list[_Evaluated], leftover: Formula) -> Formula:
     rest = any_of(leftover, *(formula for part in parts for formula in part.contained))
-    return Within(ArrayShape((TRUE,) * max(part.first_items for part in parts), rest))
+    return InShape(ArrayShape((TRUE,) * max(part.first_items for part in parts), rest))

@@ -15,7 +15,7 @@ from grammarc.syntax.json_schema.keywords import KIND_BY_TYPE, KeywordReader
 from grammarc.syntax.json_schema.objects import listed_members
 from grammarc.syntax.json_schema.shapes import NumberShape, ObjectShape, Shape, StringShape
 from grammarc.syntax.json_schema.spelling import RuleTable, Style
-from grammarc.syntax.json_schema.writer import StringWriter, Writer
+from grammarc.syntax.json_schema.writer import ShapeWriter, StringWriter
 from grammarc_runtime.base.errors import GrammarWarning
 from grammarc_runtime.base.limits import Limits
 
@@ -31,7 +31,7 @@ class JsonRules:
         lenient: bool = False,
         strings: StringWriter | None = None,
     ) -> None:
-        self._writer = Writer(RuleTable("json:"), style, limits, lenient, strings)
+        self._writer = ShapeWriter(RuleTable("json:"), style, limits, lenient, strings)
         self._readers: list[KeywordReader] = []
 
     def add(self, source: Source, documents: GivenDocuments | None = None) -> SchemaView:
@@ -68,7 +68,7 @@ class SchemaView:
     """A schema or a part of one, with its references resolved."""
 
     _formula: Formula
-    _writer: Writer
+    _writer: ShapeWriter
 
     def expression(self) -> Expression:
         """The JSON text of the valid values."""

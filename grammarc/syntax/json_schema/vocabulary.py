@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from grammarc.syntax.json_schema.documents import Draft, Node
+from grammarc.syntax.json_schema.documents import Draft, JsonNode
 from grammarc.syntax.json_schema.formulas import Gap
 
 REFERENCES = ("$ref", "$recursiveRef", "$dynamicRef")
@@ -24,7 +24,7 @@ _FIRST_DRAFT = {keyword: draft for draft, keywords in _INTRODUCED.items() for ke
 KEYWORDS = frozenset(_FIRST_DRAFT)
 
 
-def keywords_in_force(node: Node) -> tuple[Node, list[Gap]]:
+def keywords_in_force(node: JsonNode) -> tuple[JsonNode, list[Gap]]:
     """The schema with only the keywords that its draft obeys, and the reason for each of the others."""
     kept, ignored = {}, []
     for keyword, value in node.value.items():
@@ -40,7 +40,7 @@ def keywords_in_force(node: Node) -> tuple[Node, list[Gap]]:
     return replace(node, value=kept), ignored
 
 
-def tuple_keywords(node: Node) -> tuple[str, str]:
+def tuple_keywords(node: JsonNode) -> tuple[str, str]:
     """The keywords that hold the schemas of an array's first items, and the schema of all later ones."""
     if isinstance(node.value.get("items"), list) and "prefixItems" not in node.value:
         return "items", "additionalItems"

@@ -9,7 +9,7 @@ from grammarc.grammar.expressions import NOTHING, Expression, Graph, Text, choic
 from grammarc.syntax.json_schema.algebra import Algebra
 from grammarc.syntax.json_schema.arrays import array_text
 from grammarc.syntax.json_schema.formulas import Formula, Gap
-from grammarc.syntax.json_schema.members import Layout, lay_out
+from grammarc.syntax.json_schema.members import MemberLayout, lay_out
 from grammarc.syntax.json_schema.numbers import number_text
 from grammarc.syntax.json_schema.objects import object_text
 from grammarc.syntax.json_schema.shapes import (
@@ -28,12 +28,12 @@ from grammarc_runtime.base.limits import Limits, limit_error
 
 State = TypeVar("State", bound=Hashable)
 StringWriter: TypeAlias = Callable[[StringShape], Expression | None]
-"""Gives the text of a shape's strings, with their quotes, or None to leave that to the `Writer`."""
+"""Gives the text of a shape's strings, with their quotes, or None to leave that to the `ShapeWriter`."""
 
 _STATES_PER_CASE = 25
 
 
-class Writer:
+class ShapeWriter:
     def __init__(
         self, table: RuleTable, style: Style, limits: Limits, lenient: bool, strings: StringWriter | None
     ) -> None:
@@ -61,7 +61,7 @@ class Writer:
         name = type(shape).__name__.removesuffix("Shape").lower()
         return self.table.shared(name, shape, lambda: self._body(shape))
 
-    def layout(self, shape: ObjectShape) -> Layout:
+    def layout(self, shape: ObjectShape) -> MemberLayout:
         layout = lay_out(shape, self.algebra, self.limits, self.spelling.style.closed_objects)
         for gap in (*shape.gaps, *layout.gaps):
             self.report(gap)

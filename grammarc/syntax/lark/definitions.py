@@ -6,7 +6,7 @@ Lark's own next step writes out every combination of optional parts, so it is no
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import lark
 
@@ -32,6 +32,20 @@ _COUNTS = {"?": (0, 1), "*": (0, None), "+": (1, None)}
 _LONGEST_ARGUMENTS = 2_000
 
 
+class _Template(NamedTuple):
+    parameters: tuple[str, ...]
+    tree: Any
+
+
+class _Unconverted(NamedTuple):
+    """A rule, or an *instance*: a template with `arguments` for its parameters, such as `pair{NAME}`."""
+
+    name: str
+    written_name: str
+    tree: Any
+    arguments: Mapping[str, str]
+
+
 class Definitions:
     """Rule bodies hold only references, to `rules` and to `terminals`."""
 
@@ -49,16 +63,16 @@ class Definitions:
                 self.terminals[str(name)] = Terminal(
                     unprefixed(str(name)), files.definition(name), tree, files, priority=priority
                 )
-        self.templates: dict[str, tuple[tuple[str, ...], Any]] = {}
-        self._pending: list[tuple[str, str, Any, Mapping[str, str]]] = []
+        self.templates: dict[str, _Template] = {}
+        self._pending: list[_Unconverted] = []
         self._instances: dict[tuple[str, ...], str] = {}
         for name, parameters, tree, _ in files.loaded.rule_defs:
             if parameters:
-                self.templates[str(name)] = (parameters, tree)
+                self.templates[str(name)] = _Template(parameters, tree)
             elif tree is None:
                 self.terminals[str(name)] = Terminal(str(name), files.definition(name), None, files)
             else:
-                self._pending.append((str(name), str(name), tree, {}))
+                self._pending.append(_Unconverted(str(name), str(name), tree, {}))
         for name, written_name, tree, arguments in self._pending:
             place = files.definition(written_name)
             self.rules[name] = Rule(self._convert(tree, arguments, place), unprefixed(written_name), place)
@@ -117,7 +131,7 @@ class Definitions:
     def _instance(self, template: str, given: list[str], place: Location) -> str:
         if known := self._instances.get((template, *given)):
             return known
-        parameters, tree = self.templates.get(template, ((), None))
+        parameters, tree = self.templates.get(template, _Template((), None))
         if len(parameters) != len(given):
             raise GrammarError(f"{template} is not a template with {len(given)} parameters", place)
         if len(self._instances) >= self.files.limits.max_template_instances:
@@ -127,7 +141,7 @@ class Definitions:
         listed = ",".join(given)
         name = f"{template}{{{listed if len(listed) <= _LONGEST_ARGUMENTS else len(self._instances)}}}"
         self._instances[template, *given] = name
-        self._pending.append((name, template, tree, dict(zip(parameters, given, strict=True))))
+        self._pending.append(_Unconverted(name, template, tree, dict(zip(parameters, given, strict=True))))
         return name
 
 

@@ -228,7 +228,10 @@ def _flattened(tree: Any) -> Any:
 
 
 def unprefixed(name: str) -> str:
-    return "_" * name.startswith("_") + name.rpartition("__")[2] if "__" in name else name
+    """Without the name of the file that Lark puts before an import: `_lib__item` was written `_item`."""
+    if "__" not in name:
+        return name
+    return ("_" if name.startswith("_") else "") + name.rpartition("__")[2]
 
 
 def _defined(statement: Any, names: list[tuple[lark.Token, Location]]) -> list[tuple[lark.Token, Location]]:

@@ -45,6 +45,7 @@ class _Splitter:
 
     @deeply_recursive
     def first_match(self, node: Node) -> Expression:
+        """Only the match that `re` would pick: `a+` takes every `a` that is there."""
         if not _is_long(node):
             return self._lexeme(node)
         if not self._continuations(node):
@@ -56,8 +57,10 @@ class _Splitter:
                 return choice(*map(self.first_match, items))
             case Loop(item, minimum, maximum, lazy=True) if item.min_width and minimum != maximum:
                 return self.first_match(Loop(item, minimum, minimum)) if minimum else EMPTY
-            case Loop(item, 0 | 1 as minimum, 1) if item.min_width:
-                return choice(self.first_match(item), *[self._unless(item)] * (1 - minimum))
+            case Loop(item, 1, 1) if item.min_width:
+                return self.first_match(item)
+            case Loop(item, 0, 1) if item.min_width:
+                return choice(self.first_match(item), self._unless(item))
             case Loop(item, minimum, maximum) if item.min_width and not self._continuations(item):
                 each = self._any_match(item)
                 if self._whole.ends_early or minimum == maximum:
@@ -77,6 +80,7 @@ class _Splitter:
         raise _Inseparable
 
     def _unless(self, node: Node) -> Expression:
+        """The empty text, where `node` does not match next."""
         return EMPTY if self._whole.ends_early else self._lexeme(Look(_shortened(node), negated=True))
 
     def _any_match(self, node: Node) -> Expression:
@@ -110,6 +114,7 @@ def _is_long(node: Node) -> bool:
 
 @deeply_recursive
 def _opened(node: Node) -> Node:
+    """With large counts left open: `a{5,1000}` becomes `a+`."""
     if isinstance(node, Concat | Branch):
         return replace(node, items=tuple(map(_opened, node.items)))
     if isinstance(node, Loop) and _is_long(node):

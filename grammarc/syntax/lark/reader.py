@@ -54,8 +54,8 @@ def grammar_of(
     max_ignored: int | None = None,
 ) -> Grammar:
     definitions.check_start(start)
-    lowered = _Lowering(definitions, start, ends_early, max_ignored, limits)
-    rules = compile_guards(lowered.rules, _ROOT, lowered.symbols, limits)
+    reachable = _LexemeRules(definitions, start, ends_early, max_ignored, limits)
+    rules = compile_guards(reachable.rules, _ROOT, reachable.symbols, limits)
     warnings = []
     if rules[_ROOT].body is NOTHING:
         causes = "a rule never ends, or a terminal always takes in the text that should follow it"
@@ -74,8 +74,8 @@ def lexeme_of(terminal: Terminal, *, ends_early: bool = False) -> Lexeme:
     return Lexeme(node, terminal.what, label, terminal.location, terminal.spellings, ends_early)
 
 
-class _Lowering:
-    """The reachable rules over lexemes.
+class _LexemeRules:
+    """The reachable rules over *lexemes*: terminals that match as `re` would, given the text around them.
 
     Ignored text is put after each terminal, not before: a parser in it is then in one place, not in front
     of every terminal that may come next.
@@ -89,12 +89,12 @@ class _Lowering:
         self.rules: dict[str, Rule] = {}
         self._terminals: dict[str, Expression] = {}
         self._pending: list[str] = []
-        self._gap = sequence()
+        self._ignored_text = sequence()
         if definitions.ignored:
             lexemes = tuple(lexeme_of(definitions.terminals[n]) for n in dict.fromkeys(definitions.ignored))
             self.symbols[_IGNORED] = Ignored(lexemes, max_ignored, definitions.files.ignores[0])
-            self._gap = RuleReference(_IGNORED)
-        body = sequence(self._gap, self._lower(RuleReference(start)))
+            self._ignored_text = RuleReference(_IGNORED)
+        body = sequence(self._ignored_text, self._lower(RuleReference(start)))
         self.rules[_ROOT] = Rule(body, None, definitions.rules[start].location)
         for name in self._pending:
             if name not in self.rules:
@@ -107,7 +107,7 @@ class _Lowering:
         match expression:
             case RuleReference(name) if name in self._definitions.terminals:
                 if name not in self._terminals:
-                    self._terminals[name] = sequence(self._terminal(name), self._gap)
+                    self._terminals[name] = sequence(self._terminal(name), self._ignored_text)
                 return self._terminals[name]
             case RuleReference(name):
                 self._pending.append(name)
@@ -128,5 +128,6 @@ class _Lowering:
         return RuleReference(name)
 
     def _refer(self, lexeme: Lexeme) -> Expression:
-        self.symbols[name := f"%lexeme{len(self.symbols)}"] = lexeme
+        name = f"%lexeme{len(self.symbols)}"
+        self.symbols[name] = lexeme
         return RuleReference(name)

@@ -91,7 +91,8 @@ def _rules(node: Node, limits: Limits, what: str) -> dict[str, Rule]:
     lexemes: dict[str, Lexeme] = {}
 
     def lexeme(leaf: Node) -> Expression:
-        lexemes[name := f"%part{len(lexemes)}"] = Lexeme(leaf, what)
+        name = f"%part{len(lexemes)}"
+        lexemes[name] = Lexeme(leaf, what)
         return RuleReference(name)
 
     rules[_ROOT] = Rule(structure.as_expression(node, lexeme, rules))

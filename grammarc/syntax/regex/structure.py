@@ -22,7 +22,8 @@ def as_expression(
         return leaf(node)
     if depth == _DEEPEST:
         body = as_expression(node, leaf, rules)
-        rules[name := f"%group{len(rules)}"] = Rule(body)
+        name = f"%group{len(rules)}"
+        rules[name] = Rule(body)
         return RuleReference(name)
     match node:
         case Concat(items):

@@ -1,4 +1,8 @@
-"""The messages and channels that both Harmony formats share. A reply begins after `<|start|>assistant`."""
+"""The messages and channels that both Harmony formats share. A reply begins after `<|start|>assistant`.
+
+A message is a *header*, `<|message|>` and a *body*. The header names a *channel*, such as `analysis` or
+`final`, and in a call also the tool, its *recipient*: ` to=functions.forecast<|channel|>commentary json`.
+"""
 
 from __future__ import annotations
 
@@ -93,7 +97,10 @@ class ChannelReader(Reader):
             if marker == START:
                 self._open_section(START)
         elif self._body is None and self._field is None:
-            self._begin_message() if marker == MESSAGE else self._open_section(marker)
+            if marker == MESSAGE:
+                self._begin_message()
+            else:
+                self._open_section(marker)
         elif marker != MESSAGE:
             self._end_message(finished=True)
             self._may_be_plain = False
