@@ -7,6 +7,7 @@ Each case runs in a process of its own, under a cap on memory and processor time
 
 import argparse
 import multiprocessing
+import os
 import random
 import resource
 import sys
@@ -29,6 +30,12 @@ def peak_megabytes():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 
 
+def processor_seconds():
+    """With those of the child process that reads a deep grammar."""
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
+
+
 def tokenize(text, pieces):
     """Longest match, up to four bytes a token."""
     data, tokens, start = text.encode(), [], 0
@@ -42,13 +49,13 @@ def tokenize(text, pieces):
 def run_case(vocabulary, pieces, bitmask, case, size):
     syntax, grammar, text = case(size)
     tokens = tokenize(text, pieces)
-    memory, started = peak_megabytes(), time.process_time()
+    memory, started = peak_megabytes(), processor_seconds()
     try:
         compiled = grammarc.compile(grammar, vocabulary, syntax=syntax, limits=LIMITS)
     except grammarc.LimitError:
-        outcome = f"LimitError in {time.process_time() - started:.2f} | - | -"
+        outcome = f"LimitError in {processor_seconds() - started:.2f} | - | -"
     else:
-        compiling = time.process_time() - started
+        compiling = processor_seconds() - started
         matcher, started = compiled.matcher(), time.perf_counter()
         for token in tokens:
             matcher.fill_bitmask(bitmask, 0)
