@@ -1,12 +1,16 @@
-"""What a grammar's rules can reach and derive. Nothing here recurses through rules."""
+"""What a grammar's rules can reach and derive. Nothing here recurses through rules.
+
+An expression is *productive* if it derives at least one text, and *barren* if it derives none, as with
+`a ::= "x" a`. It is *nullable* if it derives the empty text.
+"""
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
-from grammarc.grammar import Grammar
+from grammarc.grammar import Grammar, Rule
 from grammarc.grammar.expressions import (
     Characters,
     Choice,
@@ -19,6 +23,7 @@ from grammarc.grammar.expressions import (
     Token,
     children,
 )
+from grammarc.grammar.graphs import steps_to
 from grammarc_runtime.base.errors import GrammarError, Location
 
 
@@ -31,7 +36,12 @@ def reachable_rules(grammar: Grammar) -> set[str]:
 
 def reachable_parts(grammar: Grammar) -> list[Expression]:
     """Every expression in a reachable rule, once each."""
-    return _parts(grammar, [grammar.root])
+    return _parts(grammar.rules, [grammar.root])
+
+
+def direct_parts(rules: Mapping[str, Rule], expression: Expression) -> tuple[Expression, ...]:
+    """The expression's children or, for a reference, its rule's body."""
+    return (rules[expression.rule].body,) if isinstance(expression, RuleReference) else children(expression)
 
 
 def distinct_parts(expression: Expression) -> list[Expression]:
@@ -53,12 +63,19 @@ def productive_rules(grammar: Grammar) -> set[str]:
 
 def productivity(grammar: Grammar) -> Callable[[Expression], bool]:
     """A test of whether an expression object of this grammar derives at least one text."""
-    return _Derivations(grammar, _matches_something).holds
+    return derivability(grammar.rules, _matches_something)
 
 
-def nullability(grammar: Grammar) -> Callable[[Expression], bool]:
-    """A test of whether an expression object of this grammar derives the empty text."""
-    return _Derivations(grammar, lambda terminal: isinstance(terminal, Text) and not terminal.text).holds
+def nullability(rules: Mapping[str, Rule]) -> Callable[[Expression], bool]:
+    """A test of whether an expression object of these rules derives the empty text."""
+    return derivability(rules, lambda terminal: isinstance(terminal, Text) and not terminal.text)
+
+
+def derivability(
+    rules: Mapping[str, Rule], passes: Callable[[Text | Characters | Token], bool]
+) -> Callable[[Expression], bool]:
+    """A test of whether an expression object of these rules derives a string of terminals that all pass."""
+    return _Derivations(rules, passes).holds
 
 
 def require_sentences(grammar: Grammar) -> None:
@@ -99,19 +116,8 @@ def require_sentences(grammar: Grammar) -> None:
 
 def edges_to_accept(graph: Graph, is_usable: Callable[[Expression], bool]) -> dict[int, int]:
     """The fewest usable edges from each state to an accepting one; states with no such path are left out."""
-    sources = defaultdict(list)
-    for source, label, target in graph.edges:
-        if is_usable(label):
-            sources[target].append(source)
-    distances = dict.fromkeys(graph.accepting, 0)
-    pending = deque(distances)
-    while pending:
-        state = pending.popleft()
-        for source in sources[state]:
-            if source not in distances:
-                distances[source] = distances[state] + 1
-                pending.append(source)
-    return distances
+    usable = [(source, target) for source, label, target in graph.edges if is_usable(label)]
+    return steps_to(graph.accepting, usable)
 
 
 def _matches_something(terminal: Text | Characters | Token) -> bool:
@@ -120,17 +126,15 @@ def _matches_something(terminal: Text | Characters | Token) -> bool:
     return isinstance(terminal, Text) or terminal.negated or bool(terminal.spelling or terminal.ids)
 
 
-def _parts(grammar: Grammar, names: Iterable[str]) -> list[Expression]:
+def _parts(rules: Mapping[str, Rule], names: Iterable[str]) -> list[Expression]:
     # By identity: readers share subexpressions, and hashing one by value would walk all of it.
     found: dict[int, Expression] = {}
-    pending = [grammar.rules[name].body for name in names]
+    pending = [rules[name].body for name in names]
     while pending:
         part = pending.pop()
         if id(part) not in found:
             found[id(part)] = part
-            pending.extend(
-                [grammar.rules[part.rule].body] if isinstance(part, RuleReference) else children(part)
-            )
+            pending.extend(direct_parts(rules, part))
     return list(found.values())
 
 
@@ -146,12 +150,15 @@ class _Derivations:
     """Which expressions derive a string of the terminals that pass a test.
 
     Truth spreads from the terminals and crosses each dependency once, in linear time. The exception is a
-    graph whose `max_edges` could cut off its shortest path: it is searched again when an edge turns true.
+    *tight* graph, one whose `max_edges` could cut off its shortest path. Each of its labels has an *alarm*: a
+    fact that, on turning true, has the graph searched again.
     """
 
-    def __init__(self, grammar: Grammar, passes: Callable[[Text | Characters | Token], bool]) -> None:
-        parts = _parts(grammar, grammar.rules)
-        self._grammar = grammar
+    def __init__(
+        self, rules: Mapping[str, Rule], passes: Callable[[Text | Characters | Token], bool]
+    ) -> None:
+        parts = _parts(rules, rules)
+        self._rules = rules
         self._facts = {id(part): _Fact() for part in parts}
         self._given = _Fact()
         self._tight_graphs: dict[int, Graph] = {}
@@ -172,7 +179,7 @@ class _Derivations:
                 for child in children(part):
                     self._facts[id(child)].dependents.append(fact)
             case RuleReference(rule):
-                self._facts[id(self._grammar.rules[rule].body)].dependents.append(fact)
+                self._facts[id(self._rules[rule].body)].dependents.append(fact)
             case Graph():
                 self._connect_graph(part)
             case _ if passes(part):
@@ -180,14 +187,14 @@ class _Derivations:
 
     def _connect_graph(self, graph: Graph) -> None:
         reached: defaultdict[int, _Fact] = defaultdict(_Fact)
-        if graph.max_edges is not None and graph.max_edges < len({edge[0] for edge in graph.edges}):
+        if graph.max_edges is not None and graph.max_edges < len({source for source, _, _ in graph.edges}):
             for fact in (self._given, *(self._facts[id(label)] for label in children(graph))):
                 fact.dependents.append(alarm := _Fact())
                 self._tight_graphs[id(alarm)] = graph
             return
         self._given.dependents.append(reached[0])
         for source, label, target in graph.edges:
-            crossed = _Fact(2, [reached[target]])
+            crossed = _Fact(missing=2, dependents=[reached[target]])
             reached[source].dependents.append(crossed)
             self._facts[id(label)].dependents.append(crossed)
         for state in graph.accepting:

@@ -81,7 +81,7 @@ class RuleStates:
         # Not the grammar itself, which is the weak key of the cache that holds this object.
         self._rules = grammar.rules
         self._is_productive = productivity(grammar)
-        self._is_nullable = nullability(grammar)
+        self._is_nullable = nullability(grammar.rules)
         self._routines: dict[str | int, Routine] = {}
         outside = Routine(None, RuleReference(grammar.root))
         self.accept = State(outside)

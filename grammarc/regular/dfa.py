@@ -25,6 +25,7 @@ from grammarc.grammar.expressions import (
     intersect_ranges,
     merge_ranges,
 )
+from grammarc.grammar.graphs import equivalent_states, steps_to
 from grammarc_runtime.base.limits import Limits, limit_error
 
 Key = TypeVar("Key", bound=Hashable)
@@ -63,12 +64,15 @@ class Dfa:
     @staticmethod
     def minimal(rows: Sequence[Edges], accepting: set[int]) -> Dfa:
         """The canonical form of a deterministic automaton from `explore`."""
-        block_of = _equivalent_states(rows, accepting)
-        if 0 not in block_of:
+        live = steps_to(accepting, [(state, target) for state, row in enumerate(rows) for _, target in row])
+        if 0 not in live:
             return Dfa.nothing()
-        members = {block: state for state, block in block_of.items()}
+        masks = Alphabet(ranges for row in rows for ranges, _ in row).masks
+        masked = [[(masks[ranges], target) for ranges, target in row if target in live] for row in rows]
+        block_of = equivalent_states(masked, accepting)
+        members = {block_of[state]: state for state in live}
         merged = {
-            block: _join((ranges, block_of[target]) for ranges, target in rows[state] if target in block_of)
+            block: _join((ranges, block_of[target]) for ranges, target in rows[state] if target in live)
             for block, state in members.items()
         }
         return _renumber(block_of[0], merged.__getitem__, lambda block: members[block] in accepting)
@@ -316,41 +320,3 @@ def _renumber(start: int, edges_of: Callable[[int], Edges], accepts: Callable[[i
                 order.append(target)
     rows = (tuple((ranges, numbers[target]) for ranges, target in edges_of(state)) for state in order)
     return Dfa(tuple(rows), frozenset(numbers[state] for state in order if accepts(state)))
-
-
-def _equivalent_states(rows: Sequence[Edges], accepting: set[int]) -> dict[int, int]:
-    """The block of each state that can reach acceptance: Hopcroft's algorithm, on all characters at once."""
-    masks = Alphabet(ranges for row in rows for ranges, _ in row).masks
-    incoming: list[list[tuple[int, int]]] = [[] for _ in rows]
-    for source, row in enumerate(rows):
-        for ranges, target in row:
-            incoming[target].append((source, masks[ranges]))
-    block_of = dict.fromkeys(accepting, 0)
-    live = list(accepting)
-    for state in live:
-        for source, _ in incoming[state]:
-            if source not in block_of:
-                block_of[source] = 1
-                live.append(source)
-    blocks = [set(accepting), set(live) - accepting]
-    pending = [0, 1]
-    while pending:
-        entering: dict[int, int] = defaultdict(int)
-        for state in blocks[pending.pop()]:
-            for source, mask in incoming[state]:
-                entering[source] |= mask
-        groups: dict[tuple[int, int], set[int]] = defaultdict(set)
-        for source, mask in entering.items():
-            groups[block_of[source], mask].add(source)
-        for group in groups.values():
-            home = block_of[next(iter(group))]
-            if len(group) == len(blocks[home]):
-                continue
-            blocks[home] -= group
-            # The smaller half gets the new number, so it is right to queue it whether or not `home` waits.
-            if len(group) > len(blocks[home]):
-                group, blocks[home] = blocks[home], group
-            block_of.update(dict.fromkeys(group, len(blocks)))
-            pending.append(len(blocks))
-            blocks.append(group)
-    return block_of

@@ -6,24 +6,23 @@ a difference is certain, and its shortest ending is looked up. Only prefixes tha
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from itertools import count
-from typing import Any, NamedTuple, TypeAlias
+from itertools import count, islice
+from typing import NamedTuple, TypeAlias
 
 from grammarc.checks.sampling.shortest import Shortest
 from grammarc.checks.sampling.terminals import Terminals
 from grammarc.grammar import Grammar
 from grammarc.grammar.expressions import Expression, Ranges, Text
+from grammarc.grammar.graphs import cheapest_paths
 from grammarc.recognise.recogniser import Configuration, Item, Recogniser
 from grammarc.recognise.rule_states import Letter, RuleStates
 from grammarc.regular.dfa import Alphabet, readable_character, set_bits
 
 _Pair: TypeAlias = tuple[Configuration, Configuration]
-# A list linked from its last element, so that lists with a common start share it.
+# A text as (all but its last character, that character), so that texts with a common start share it.
 _Prefix: TypeAlias = "tuple[_Prefix, str] | None"
-_Trail: TypeAlias = "tuple[_Trail, Expression] | None"
 
 # A step is one pair of configurations, or this many items visited.
 _ITEMS_PER_STEP = 100
@@ -69,44 +68,32 @@ class Side:
         self.offer(Example(text + (ending or ""), is_whole=ending is not None))
 
     def _ending(self, configuration: Configuration) -> str | None:
-        """Dijkstra's algorithm over items. A call is not entered: it costs its callee's shortest text."""
-        arrivals, settled = count(), set[Item]()
-        queue: list[tuple[int, int, Item, _Trail]] = [
-            (0, next(arrivals), item, None) for item in configuration.waiting
-        ]
-        while queue and len(settled) < _MOST_ENDING_ITEMS:
-            length, _, item, trail = heapq.heappop(queue)
-            if item[0] is self._accept:
+        """The shortest text that completes a sentence, unless it is too long or too hard to find."""
+        for path in islice(cheapest_paths(configuration.waiting, 0, self._moves), _MOST_ENDING_ITEMS):
+            state, _, _ = path.end
+            if state is self._accept:
                 return "".join(
-                    p.text if isinstance(p, Text) else self._shortest.text(p) for p in _unlinked(trail)
+                    p.text if isinstance(p, Text) else self._shortest.text(p) for p in path.steps()
                 )
-            if item not in settled:
-                settled.add(item)
-                self.items_visited += 1
-                for more, part, target in self._moves(item):
-                    if length + more <= _LONGEST_ENDING:
-                        longer = trail if part is None else (trail, part)
-                        heapq.heappush(queue, (length + more, next(arrivals), target, longer))
+            self.items_visited += 1
         return None
 
-    def _moves(self, item: Item) -> Iterator[tuple[int, Expression | None, Item]]:
+    def _moves(self, item: Item, length: int) -> Iterator[tuple[int, Item, Expression | None]]:
+        """A call is not entered: it costs its callee's shortest text."""
         state, taken, frame = item
         if state is state.routine.end:
-            yield from ((0, None, following) for following in frame.after(state.routine))
+            yield from ((length, following, None) for following in frame.after(state.routine))
         if taken >= state.minimum:
-            yield from ((0, None, (target, 0, frame)) for target in state.moves.jumps)
+            yield from ((length, (target, 0, frame), None) for target in state.moves.jumps)
         for what, target in state.moves.reads:
-            if (after := target.count_on_arrival(taken)) is not None:
-                yield (
-                    1,
-                    Text(what.literal[what.position]) if isinstance(what, Letter) else what,
-                    (target, after, frame),
-                )
+            if length < _LONGEST_ENDING and (after := target.count_on_arrival(taken)) is not None:
+                read = Text(what.literal[what.position]) if isinstance(what, Letter) else what
+                yield length + 1, (target, after, frame), read
         for callee, target in state.moves.calls:
             # A call that may be empty has a jump beside it.
-            length, after = self._shortest.lengths[id(callee.body)], target.count_on_arrival(taken)
-            if length and after is not None:
-                yield length, callee.body, (target, after, frame)
+            more, after = self._shortest.lengths[id(callee.body)], target.count_on_arrival(taken)
+            if 0 < more <= _LONGEST_ENDING - length and after is not None:
+                yield length + more, (target, after, frame), callee.body
 
 
 class Search:
@@ -185,19 +172,19 @@ class Search:
         for side, own, other in ((self.old, old, new), (self.new, new, old)):
             is_alone = own and (other is None or own.is_complete > other.is_complete)
             if own and is_alone and side.wants(length):
-                side.offer_ending("".join(_unlinked(prefix)), own)
+                side.offer_ending(_text_of(prefix), own)
 
 
 def _rank(example: Example) -> tuple[bool, int]:
     return not example.is_whole, len(example.text)
 
 
-def _unlinked(linked: Any) -> list[Any]:
-    elements = []
-    while linked:
-        linked, element = linked
-        elements.append(element)
-    return elements[::-1]
+def _text_of(prefix: _Prefix) -> str:
+    characters = []
+    while prefix:
+        prefix, character = prefix
+        characters.append(character)
+    return "".join(reversed(characters))
 
 
 @lru_cache(maxsize=4096)

@@ -8,7 +8,7 @@ from typing import Any
 
 from grammarc.checks.sampling.terminals import needs_vocabulary
 from grammarc.grammar import Grammar, Rule
-from grammarc.grammar.analysis import productivity, reachable_parts
+from grammarc.grammar.analysis import direct_parts, productivity, reachable_parts
 from grammarc.grammar.expressions import (
     Choice,
     Expression,
@@ -63,17 +63,11 @@ def _ordered_parts(grammar: Grammar, expression: Expression) -> list[Expression]
         visited = [option]
         for part in islice(visited, _PARTS_COMPARED):
             # The order inside a choice is what may differ.
-            visited += [] if isinstance(part, Choice) else _parts(grammar, part)[:_PARTS_COMPARED]
+            visited += [] if isinstance(part, Choice) else direct_parts(grammar.rules, part)[:_PARTS_COMPARED]
         return ["graph" if isinstance(part, Graph) else repr(_outline(part)) for part in visited]
 
-    parts = _parts(grammar, expression)
-    return sorted(parts, key=beginning) if isinstance(expression, Choice) else parts
-
-
-def _parts(grammar: Grammar, expression: Expression) -> list[Expression]:
-    if isinstance(expression, RuleReference):
-        return [grammar.rules[expression.rule].body]
-    return list(children(expression))
+    parts = direct_parts(grammar.rules, expression)
+    return sorted(parts, key=beginning) if isinstance(expression, Choice) else list(parts)
 
 
 def is_regular(grammar: Grammar) -> bool:
@@ -81,7 +75,7 @@ def is_regular(grammar: Grammar) -> bool:
     parts, is_productive = {id(part): part for part in reachable_parts(grammar)}, productivity(grammar)
 
     def inside(identity: int) -> list[int]:
-        return [id(part) for part in _parts(grammar, parts[identity]) if is_productive(part)]
+        return [id(part) for part in direct_parts(grammar.rules, parts[identity]) if is_productive(part)]
 
     for component in map(set, components([id(grammar.rules[grammar.root].body)], inside)):
         flanks = [

@@ -6,19 +6,24 @@ Free text may hold any amount of whitespace too, so a loop that also takes a lon
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
 
-from grammarc.checks.lint.derivations import Derived, used_rules
 from grammarc.checks.lint.findings import Code, Finding, best_location
 from grammarc.grammar import Grammar
-from grammarc.grammar.analysis import distinct_parts, reachable_rules
-from grammarc.grammar.expressions import Characters, Choice, Expression, Graph, Repeat, Sequence, Text
-from grammarc.grammar.graphs import components
+from grammarc.grammar.analysis import (
+    derivability,
+    direct_parts,
+    distinct_parts,
+    edges_to_accept,
+    nullability,
+    reachable_parts,
+    reachable_rules,
+)
+from grammarc.grammar.expressions import Characters, Expression, Graph, Repeat, RuleReference, Sequence, Text
+from grammarc.grammar.graphs import Vertex, cycles, spread, steps_to
 from grammarc.regular.dfa import common_ranges, readable_character
 from grammarc.regular.regex.classes import shorthand_ranges
-
-Vertex = TypeVar("Vertex")
 
 EXAMPLE_RUN = 24
 _FIXES = {
@@ -27,45 +32,83 @@ _FIXES = {
 }
 
 
-class _Texts(NamedTuple):
-    """Whether an expression has the empty text, a lone letter or digit, and text of whitespace alone.
+class _Texts:
+    """What the reachable expressions of a grammar can derive.
 
-    `blank` is a character of that whitespace, or "". Classes that hold other characters too give none.
+    `blank` gives a character from a text of whitespace alone, and `letter` a text that is one letter or
+    digit. Both give "" if there is no such text. For `" "? ("x" | " ")` they give " " and "x".
     """
 
-    empty: bool = False
-    letter: bool = False
-    blank: str = ""
+    def __init__(self, grammar: Grammar) -> None:
+        self._rules, self._parts = grammar.rules, reachable_parts(grammar)
+        self.is_nullable = nullability(grammar.rules)
+        self.is_blank_or_empty = derivability(grammar.rules, _is_blank_or_empty)
+        self.blank = self._inherited(_blank, self.is_blank_or_empty)
+        self.letter = self._inherited(_letter, self.is_nullable)
 
-    def then(self, other: _Texts) -> _Texts:
-        letter = (self.letter and other.empty) or (self.empty and other.letter)
-        both_blank = (self.empty or self.blank) and (other.empty or other.blank)
-        return _Texts(self.empty and other.empty, letter, max(self.blank, other.blank) if both_blank else "")
+    def _inherited(
+        self, of_terminal: Callable[[Expression], str], is_padding: Callable[[Expression], bool]
+    ) -> Callable[[Expression], str]:
+        """Each expression gets the character of any part that can stand in it with only padding around."""
+        found = {id(part): of_terminal(part) for part in self._parts}
+        flows = [(id(part), id(whole)) for whole in self._parts for part in self._padded(whole, is_padding)]
+        spread(found, flows, max)
+        return lambda expression: found[id(expression)]
 
-    def either(self, other: _Texts) -> _Texts:
-        return _Texts(self.empty or other.empty, self.letter or other.letter, max(self.blank, other.blank))
+    def _padded(self, whole: Expression, is_padding: Callable[[Expression], bool]) -> Iterable[Expression]:
+        match whole:
+            case Sequence(items):
+                others = [item for item in items if not is_padding(item)]
+                return () if len(others) > 1 else others or items
+            case Repeat(item, minimum, maximum) if maximum == 0 or (minimum > 1 and not is_padding(item)):
+                return ()
+            case Graph(edges):
+                backwards = [(target, source) for source, label, target in edges if is_padding(label)]
+                reached, ending = steps_to([0], backwards), edges_to_accept(whole, is_padding)
+                return [label for source, label, target in edges if source in reached and target in ending]
+        return direct_parts(self._rules, whole)
+
+
+def _blank(terminal: Expression) -> str:
+    """A class that holds other characters besides whitespace gives none."""
+    match terminal:
+        case Text(text) if text.isspace():
+            return text[0]
+        case Characters(ranges) if ranges and common_ranges(ranges, shorthand_ranges(r"\s")) == ranges:
+            return readable_character(ranges)
+    return ""
+
+
+def _is_blank_or_empty(terminal: Expression) -> bool:
+    return bool(_blank(terminal)) or (isinstance(terminal, Text) and not terminal.text)
+
+
+def _letter(terminal: Expression) -> str:
+    text = terminal.text if isinstance(terminal, Text) else ""
+    if isinstance(terminal, Characters) and terminal.ranges:
+        text = readable_character(terminal.ranges)
+    return text if len(text) == 1 and text.isalnum() else ""
 
 
 def endless_loops(grammar: Grammar) -> Iterator[Finding]:
-    texts = Derived(grammar, _Texts(), _combine).of
+    texts = _Texts(grammar)
     reached = reachable_rules(grammar)
     # Lark's %ignore has a check of its own, with a better fix.
     rules = {
         name: rule for name, rule in grammar.rules.items() if name in reached and rule.label != "%ignore"
     }
-    blank_rules = {
-        name for name, rule in rules.items() if texts(rule.body).blank and not texts(rule.body).letter
-    }
     calls = {
-        name: used_rules(rules[name].body) for name in blank_rules if _only_blanks(rules[name].body, texts)
+        name: [part.rule for part in distinct_parts(rule.body) if isinstance(part, RuleReference)]
+        for name, rule in rules.items()
+        if _only_blanks(rule.body, texts)
     }
     recursive = _on_cycles(calls)
     reported = set()
     for name, rule in rules.items():
-        loops = [(texts(rule.body).blank, rule.location)] if name in recursive else []
+        loops = [(texts.blank(rule.body), rule.location)] if name in recursive else []
         for part in distinct_parts(rule.body):
-            if isinstance(part, Repeat) and part.maximum is None and not texts(part.item).letter:
-                loops.append((texts(part.item).blank, part.location or rule.location))
+            if isinstance(part, Repeat) and part.maximum is None and not texts.letter(part.item):
+                loops.append((texts.blank(part.item), part.location or rule.location))
             elif isinstance(part, Graph) and part.max_edges is None:
                 loops.append((_blank_cycle(part, texts), rule.location))
         for blank, place in loops:
@@ -81,84 +124,35 @@ def endless_loops(grammar: Grammar) -> Iterator[Finding]:
                 )
 
 
-def _combine(expression: Expression, of: Callable[[Expression], _Texts]) -> _Texts:
-    result = _Texts()
-    match expression:
-        case Text(text):
-            return _Texts(not text, len(text) == 1 and text.isalnum(), text[0] if text.isspace() else "")
-        case Characters(ranges) if ranges:
-            is_blank = common_ranges(ranges, shorthand_ranges(r"\s")) == ranges
-            character = readable_character(ranges)
-            return _Texts(False, character.isalnum(), character if is_blank else "")
-        case Sequence(items):
-            result = _Texts(empty=True)
-            for item in items:
-                result = result.then(of(item))
-        case Choice(options):
-            for option in options:
-                result = result.either(of(option))
-        case Repeat(item, minimum, maximum):
-            once = _Texts() if maximum == 0 else of(item)
-            return once.then(once) if minimum > 1 else once.either(_Texts(empty=minimum == 0))
-        case Graph(_, accepting):
-            for state, texts in _paths(expression, of).items():
-                result = result.either(texts) if state in accepting else result
-    return result
+def _only_blanks(body: Expression, texts: _Texts) -> bool:
+    if not texts.blank(body) or texts.letter(body):
+        return False
+    return all(
+        texts.blank(part) or (texts.is_nullable(part) and not texts.letter(part))
+        for part in distinct_parts(body)
+    )
 
 
-def _paths(graph: Graph, of: Callable[[Expression], _Texts]) -> dict[int, _Texts]:
-    leaving = defaultdict(list)
-    for source, label, target in graph.edges:
-        leaving[source].append((label, target))
-    reached = defaultdict(_Texts, {0: _Texts(empty=True)})
-    pending = [0]
-    for source in pending:
-        for label, target in leaving[source]:
-            merged = reached[target].either(reached[source].then(of(label)))
-            if merged != reached[target]:
-                reached[target] = merged
-                pending.append(target)
-    return reached
-
-
-def _only_blanks(body: Expression, texts: Callable[[Expression], _Texts]) -> bool:
-    return all(texts(part).blank or texts(part) == _Texts(empty=True) for part in distinct_parts(body))
-
-
-def _blank_cycle(graph: Graph, texts: Callable[[Expression], _Texts]) -> str:
+def _blank_cycle(graph: Graph, texts: _Texts) -> str:
     """A whitespace character on a cycle that reads whitespace alone, or ""."""
-    edges = [(source, texts(label), target) for source, label, target in graph.edges]
-    if not any(read.blank for _, read, _ in edges):
+    if not any(texts.blank(label) for _, label, _ in graph.edges):
         return ""
-    quiet, empty = defaultdict(list), defaultdict(list)
-    for source, read, target in edges:
-        if read.empty or read.blank:
+    quiet = defaultdict(list)
+    for source, label, target in graph.edges:
+        if texts.is_blank_or_empty(label):
             quiet[source].append(target)
-        if read.empty:
-            empty[source].append(target)
     cycle_of = _on_cycles(quiet)
-    inside = [(a, read, b) for a, read, b in edges if a in cycle_of and cycle_of[a] == cycle_of.get(b)]
-    free_text = {cycle_of[a] for a, read, b in inside if read.letter and a in _reached(empty, b)}
-    return max((read.blank for a, read, _ in inside if cycle_of[a] not in free_text), default="")
-
-
-def _reached(successors: Mapping[int, list[int]], start: int) -> set[int]:
-    reached, pending = {start}, [start]
-    while pending:
-        new = set(successors.get(pending.pop(), ())) - reached
-        reached |= new
-        pending += new
-    return reached
+    inside = [
+        (a, label, b) for a, label, b in graph.edges if a in cycle_of and cycle_of[a] == cycle_of.get(b)
+    ]
+    empty = [(a, b) for a, label, b in inside if texts.is_nullable(label)]
+    leading_to = cache(lambda state: steps_to([state], empty))
+    # A cycle is free text if one letter can take it all the way round.
+    free_text = {cycle_of[a] for a, label, b in inside if texts.letter(label) and b in leading_to(a)}
+    return max((texts.blank(label) for a, label, _ in inside if cycle_of[a] not in free_text), default="")
 
 
 def _on_cycles(successors: Mapping[Vertex, list[Vertex]]) -> dict[Vertex, int]:
     """For each vertex on a cycle, a number for its strongly connected component."""
-    vertices = list(successors)
-    numbers = {vertex: number for number, vertex in enumerate(vertices)}
-    targets = [[numbers[target] for target in successors[vertex] if target in numbers] for vertex in vertices]
-    return {
-        vertices[member]: group[0]
-        for group in components(range(len(vertices)), targets.__getitem__)
-        for member in group
-        if len(group) > 1 or member in targets[member]
-    }
+    groups = cycles(successors, lambda vertex: successors.get(vertex, ()))
+    return {vertex: number for number, group in enumerate(groups) for vertex in group}

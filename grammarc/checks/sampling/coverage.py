@@ -7,15 +7,14 @@ take thousands of sentences: there, edges with equal labels count as one.
 
 from __future__ import annotations
 
-import heapq
 from collections.abc import Iterator
-from itertools import count
 
 from grammarc.checks.sampling.plan import Alternative, Plan, Way
 from grammarc.checks.sampling.writer import Chooser, Writer
 from grammarc.grammar import Rule
-from grammarc.grammar.analysis import distinct_parts
+from grammarc.grammar.analysis import direct_parts, distinct_parts
 from grammarc.grammar.expressions import Choice, Expression, Graph, Repeat, RuleReference, Sequence, children
+from grammarc.grammar.graphs import CheapestPath, cheapest_paths
 from grammarc_runtime.base.errors import Location
 
 _DECISIONS = 2_000
@@ -76,9 +75,8 @@ class Coverage:
         self._used = _Used(plan)
         # Those that some sentence can use, each with what it adds to the shortest sentence.
         self._usable: dict[Alternative, int] = {}
-        # By identity, the cheapest way into each expression.
-        self._entrances: dict[int, Alternative | None] = {}
-        self._find_entrances()
+        # By identity, the cheapest path from the root into each expression.
+        self._entrances = self._find_entrances()
 
     def sentences(self, size: int) -> Iterator[str]:
         """Each uses a new alternative. The farthest come first, as the way to them passes many others."""
@@ -104,12 +102,9 @@ class Coverage:
                         found[self._describe(rule, fork, number, part)] = None
         return sorted(found, key=lambda entry: (entry[0].path, entry[0].line or 0, entry[0].column or 0))
 
-    def _route_to(self, step: Alternative | None) -> dict[int, int]:
-        route = {}
-        while step is not None:
-            identity, route[identity] = step
-            step = self._entrances[identity]
-        return route
+    def _route_to(self, alternative: Alternative) -> dict[int, int]:
+        fork, _ = alternative
+        return dict([*self._entrances[fork].steps(), alternative])
 
     def _describe(self, rule: Rule, fork: Expression, number: int, part: Expression) -> tuple[Location, str]:
         what = f"alternative {number + 1}" if isinstance(fork, Choice) else "a part"
@@ -126,20 +121,18 @@ class Coverage:
         location = location or rule.location or Location(self._plan.grammar.source.name)
         return location, f"{what}{f' of {rule.label}' if rule.label else ''} was never covered{why}"
 
-    def _find_entrances(self) -> None:
-        arrivals, room = count(), self._plan.longest - self._plan.length(self._plan.root)
-        queue: list[tuple[int, int, Expression, Alternative | None]] = [(0, -1, self._plan.root, None)]
-        while queue:
-            extra, _, expression, entrance = heapq.heappop(queue)
-            if id(expression) in self._entrances:
-                continue
-            self._entrances[id(expression)] = entrance
-            for way in self._ways_into(expression):
+    def _find_entrances(self) -> dict[int, CheapestPath[int, int, Alternative]]:
+        expressions = {id(expression): expression for expression in self._plan.shortest.expressions}
+        room = self._plan.longest - self._plan.length(self._plan.root)
+
+        def moves(identity: int, extra: int) -> Iterator[tuple[int, int, Alternative]]:
+            for way in self._ways_into(expression := expressions[identity]):
                 if extra + way.extra <= room:
-                    step = (id(expression), way.number)
-                    heapq.heappush(queue, (extra + way.extra, next(arrivals), way.label, step))
                     if not isinstance(expression, Sequence | RuleReference):
-                        self._usable[step] = extra + way.extra
+                        self._usable[identity, way.number] = extra + way.extra
+                    yield extra + way.extra, id(way.label), (identity, way.number)
+
+        return {path.end: path for path in cheapest_paths([id(self._plan.root)], 0, moves)}
 
     def _ways_into(self, expression: Expression) -> Iterator[Way]:
         plan = self._plan
@@ -155,6 +148,5 @@ class Coverage:
                     for way in graph.ways(state, None if most is None else most - edges):
                         yield way._replace(extra=extra + way.extra)
             case _:
-                yield from (
-                    Way(0, number, part) for number, part in enumerate(plan.shortest.inside(expression))
-                )
+                for number, part in enumerate(direct_parts(plan.grammar.rules, expression)):
+                    yield Way(0, number, part)

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import heapq
 from collections import defaultdict
 from typing import NamedTuple, TypeAlias
 
-from grammarc.checks.sampling.shortest import Shortest
+from grammarc.checks.sampling.shortest import Distance, Shortest
 from grammarc.checks.sampling.terminals import Terminals
 from grammarc.grammar import Grammar
 from grammarc.grammar.analysis import edges_to_accept, require_sentences
 from grammarc.grammar.expressions import Choice, Expression, Graph
+from grammarc.grammar.graphs import cheapest_paths
 from grammarc_runtime.base.errors import VocabularyError
 from grammarc_runtime.base.limits import Limits, checked_limits, limit_error
 from grammarc_runtime.tokens.vocabulary import Vocabulary
@@ -80,14 +80,14 @@ class GraphMap:
             for number, (source, label, target) in enumerate(graph.edges)
             if plan.is_writable(label) and target in self._fewest_edges
         ]
-        # For each state, the length of its shortest ending, and the edges in that.
+        # How far each state is from the end, by its shortest ending.
         self._endings = _endings(graph, usable)
         self._ways: defaultdict[int, list[Way]] = defaultdict(list)
         for source, way in usable:
-            extra = way.extra + self._endings[way.target][0] - self._endings[source][0]
+            extra = way.extra + self._endings[way.target].length - self._endings[source].length
             self._ways[source].append(way._replace(extra=extra))
         for ways in self._ways.values():
-            ways.sort(key=lambda way: (way.extra, self._endings[way.target][1]))
+            ways.sort(key=lambda way: (way.extra, self._endings[way.target].edges))
         # For each state: the fewest edges to it, what they add, and the last of them with its source.
         self.arrivals: dict[int, tuple[int, int, tuple[int, Way] | None]] = {0: (0, 0, None)}
         for state in (reached := [0]):
@@ -112,16 +112,14 @@ class GraphMap:
         return ways[::-1]
 
 
-def _endings(graph: Graph, usable: list[tuple[int, Way]]) -> dict[int, tuple[int, int]]:
+def _endings(graph: Graph, usable: list[tuple[int, Way]]) -> dict[int, Distance]:
     entering = defaultdict(list)
     for source, way in usable:
         entering[way.target].append((way.extra, source))
-    endings: dict[int, tuple[int, int]] = {}
-    queue = [(0, 0, state) for state in sorted(graph.accepting)]
-    while queue:
-        length, edges, state = heapq.heappop(queue)
-        if state not in endings:
-            endings[state] = length, edges
-            for more, source in entering[state]:
-                heapq.heappush(queue, (length + more, edges + 1, source))
-    return endings
+
+    def back(state: int, rest: Distance) -> list[tuple[Distance, int, int]]:
+        return [
+            (Distance(rest.length + more, rest.edges + 1), source, state) for more, source in entering[state]
+        ]
+
+    return {path.end: path.cost for path in cheapest_paths(graph.accepting, Distance(0, 0), back)}

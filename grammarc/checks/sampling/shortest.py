@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import heapq
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count
+from typing import NamedTuple
 
 from grammarc.checks.sampling.terminals import Terminals
 from grammarc.grammar import Grammar
-from grammarc.grammar.analysis import reachable_parts
+from grammarc.grammar.analysis import direct_parts, reachable_parts
 from grammarc.grammar.expressions import (
     Characters,
     Choice,
@@ -24,11 +25,18 @@ from grammarc.grammar.expressions import (
     Sequence,
     Text,
     Token,
-    children,
 )
+from grammarc.grammar.graphs import cheapest_paths
 
 # Lengths can double with each rule, so they stop here.
 ENDLESS = 1 << 62
+
+
+class Distance(NamedTuple):
+    """Along a path through a graph: the length of its text and, to break ties, its number of edges."""
+
+    length: int
+    edges: int
 
 
 class Shortest:
@@ -41,13 +49,6 @@ class Shortest:
         self._queue: list[tuple[int, int, Expression, tuple[Expression, ...]]] = []
         self._arrivals = count()
         self._settle()
-
-    def inside(self, expression: Expression) -> tuple[Expression, ...]:
-        return (
-            (self._rules[expression.rule].body,)
-            if isinstance(expression, RuleReference)
-            else children(expression)
-        )
 
     def text(self, expression: Expression) -> str:
         """The caller has checked that its length is bearable."""
@@ -78,7 +79,7 @@ class Shortest:
         missing: dict[int, int] = {}
         to_search: dict[int, Graph] = {}
         for expression in self.expressions:
-            missing[id(expression)] = len(inside := self.inside(expression))
+            missing[id(expression)] = len(inside := direct_parts(self._rules, expression))
             for part in inside:
                 users[id(part)].append(expression)
             match expression:
@@ -117,26 +118,27 @@ class Shortest:
 def _shortest_path(
     graph: Graph, length_of: Callable[[int], int | None]
 ) -> tuple[int, list[Expression]] | None:
-    """Under `max_edges`, a state is visited again whenever a longer text reaches it in fewer edges."""
+    """The length and the labels of a shortest path, among the labels whose length is known."""
     leaving = defaultdict(list)
     for source, label, target in graph.edges:
         if (length := length_of(id(label))) is not None:
             leaving[source].append((length, label, target))
-    step = 0 if graph.max_edges is None else 1
-    fewest: dict[int, int] = {}
-    trail: list[tuple[int, Expression]] = []
-    queue = [(0, 0, -1, 0)]
-    while queue:
-        length, edges, place, state = heapq.heappop(queue)
-        if state in graph.accepting:
-            labels = []
-            while place >= 0:
-                place, label = trail[place]
-                labels.append(label)
-            return length, labels[::-1]
-        if edges < fewest.get(state, ENDLESS) and edges != graph.max_edges:
-            fewest[state] = edges
+    fewest_edges: dict[int, int] = {}
+
+    # A place is (state, edges taken). Edges are counted only under `max_edges`, where a longer text is worth
+    # following too if it reaches a state in fewer of them.
+    def moves(
+        place: tuple[int, int], gone: Distance
+    ) -> Iterator[tuple[Distance, tuple[int, int], Expression]]:
+        state, edges = place
+        if edges < fewest_edges.get(state, ENDLESS) and edges != graph.max_edges:
+            fewest_edges[state] = edges
+            edges = 0 if graph.max_edges is None else edges + 1
             for more, label, target in leaving[state]:
-                heapq.heappush(queue, (length + more, edges + step, len(trail), target))
-                trail.append((place, label))
+                yield Distance(gone.length + more, edges), (target, edges), label
+
+    for path in cheapest_paths([(0, 0)], Distance(0, 0), moves):
+        state, _ = path.end
+        if state in graph.accepting:
+            return path.cost.length, path.steps()
     return None

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from grammarc.compiling.automaton.network import EPSILON, Edge, Fsa, Network
+from grammarc.compiling.automaton.network import EPSILON, Fsa, Network
+from grammarc.grammar.graphs import Edge
 
 # How much larger than its source a deterministic rule may be, in states and in work.
 _GROWTH, _ALLOWANCE = 3, 300

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from grammarc.compiling.automaton.network import Edge, Fsa, Network
+from grammarc.compiling.automaton.network import Fsa, Network
+from grammarc.grammar.graphs import Edge
 
 
 def keep_end_tokens_last(network: Network, end_symbols: int) -> None:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable
 from dataclasses import dataclass
 
-from grammarc.compiling.automaton.network import Count, Edge, Fsa, Network
-from grammarc.grammar.graphs import components
+from grammarc.compiling.automaton.network import Count, Fsa, Network
+from grammarc.grammar.graphs import Edge, components
 from grammarc_runtime.tokens.tables import TAIL_CALL
 
 

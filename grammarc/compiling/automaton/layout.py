@@ -13,6 +13,7 @@ from grammarc.compiling.automaton.determinize import partition
 from grammarc.compiling.automaton.distances import shortest_distances
 from grammarc.compiling.automaton.flat import FlatAutomaton
 from grammarc.compiling.automaton.network import Network
+from grammarc.grammar.graphs import spread
 from grammarc_runtime.tokens.tables import NOT_COUNTED, TAIL_CALL, UNBOUNDED, Automaton, Int32s
 
 
@@ -108,17 +109,11 @@ def _first_sets(flat: FlatAutomaton) -> list[int]:
 def _follow_sets(flat: FlatAutomaton, first: list[int]) -> list[int]:
     """For each rule, the symbols that can come straight after it."""
     follow = [0] * len(flat.rule_margin)
-    heirs: list[set[int]] = [set() for _ in follow]
+    inherited = set()
     for caller, callee, back in flat.rule_calls:
         if back != TAIL_CALL:
             follow[callee] |= first[back]
         if back == TAIL_CALL or flat.final[back]:
-            heirs[caller].add(callee)
-    pending = list(reversed(range(len(follow))))
-    while pending:
-        rule = pending.pop()
-        for heir in heirs[rule]:
-            if follow[rule] & ~follow[heir]:
-                follow[heir] |= follow[rule]
-                pending.append(heir)
+            inherited.add((caller, callee))
+    spread(follow, sorted(inherited, reverse=True))
     return follow

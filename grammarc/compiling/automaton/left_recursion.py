@@ -10,17 +10,12 @@ from __future__ import annotations
 
 from grammarc.compiling.automaton.determinize import determinize
 from grammarc.compiling.automaton.network import EPSILON, Fsa, Network
-from grammarc.grammar.graphs import components
+from grammarc.grammar.graphs import cycles
 
 
 def remove_left_recursion(network: Network) -> None:
     rules = network.rules
-    reachable = network.callees_first()
-    groups = [
-        group
-        for group in components(reachable, lambda rule: rules[rule].first_callees())
-        if len(group) > 1 or group[0] in rules[group[0]].first_callees()
-    ]
+    groups = cycles(network.callees_first(), lambda rule: rules[rule].first_callees())
     for group in groups:
         for number in group:
             if rules[number].count is not None:

@@ -8,13 +8,11 @@ stands for the callee's non-empty matches only.
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import TypeAlias
 
-from grammarc.grammar.graphs import components
+from grammarc.grammar.graphs import Edge, components, steps_to
 from grammarc_runtime.base.limits import Limits, limit_error
 
 EPSILON = 0
-Edge: TypeAlias = tuple[int, int]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,18 +55,8 @@ class Fsa:
 
     def steps_to_final(self) -> dict[int, int]:
         """The fewest edges to a final state, for each state that has a way there."""
-        sources: list[list[int]] = [[] for _ in self.edges]
-        for state, edges in enumerate(self.edges):
-            for _, target in edges:
-                sources[target].append(state)
-        queue = sorted(self.finals)
-        steps = dict.fromkeys(queue, 0)
-        for state in queue:
-            for source in sources[state]:
-                if source not in steps:
-                    steps[source] = steps[state] + 1
-                    queue.append(source)
-        return steps
+        arcs = [(state, target) for state, edges in enumerate(self.edges) for _, target in edges]
+        return steps_to(self.finals, arcs)
 
 
 @dataclass

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
 from grammarc.grammar import Rule
-from grammarc.grammar.expressions import Choice, Expression, Repeat, RuleReference, Sequence, walk
+from grammarc.grammar.analysis import nullability
+from grammarc.grammar.expressions import EMPTY, NOTHING, Choice, Expression, Repeat, RuleReference, Sequence
+from grammarc.grammar.graphs import spread
 from grammarc.regular.guards.lexemes import Ignored, Lexeme
 
 END_OF_TEXT = 1
@@ -87,22 +88,13 @@ class Network:
                 self.edges[source].append((name, target))
 
     def _find_nullable(self) -> set[str]:
-        nullable = {
-            name
-            for name, symbol in self.symbols.items()
-            if isinstance(symbol, Ignored) or symbol.node.min_width == 0
-        }
-        users = defaultdict(list)
-        for name, routine in self.routines.items():
-            for used in {part.rule for part in walk(routine.rule.body) if isinstance(part, RuleReference)}:
-                users[used].append(name)
-        pending = dict.fromkeys(self.routines)
-        while pending:
-            name, _ = pending.popitem()
-            if name not in nullable and _can_be_empty(self.routines[name].rule.body, nullable):
-                nullable.add(name)
-                pending.update(dict.fromkeys(users[name]))
-        return nullable
+        rules = {name: routine.rule for name, routine in self.routines.items()}
+        for name, symbol in self.symbols.items():
+            rules[name] = Rule(
+                EMPTY if isinstance(symbol, Ignored) or symbol.node.min_width == 0 else NOTHING
+            )
+        is_nullable = nullability(rules)
+        return {name for name, rule in rules.items() if is_nullable(rule.body)}
 
     def _find_upcoming(self, root: str) -> list[int]:
         bits = [0] * len(self.edges)
@@ -119,35 +111,7 @@ class Network:
                     for lexeme in symbol.lexemes if isinstance(symbol, Ignored) else (symbol,):
                         bits[source] |= 2 << self._numbers.setdefault(lexeme, len(self._numbers))
         # What follows a rule at one call must not flow out through its entry to the other calls.
-        _spread(bits, skips + entries)
+        spread(bits, skips + entries)
         bits[self.routines[root].exit] |= END_OF_TEXT
-        _spread(bits, skips + returns)
+        spread(bits, skips + returns)
         return bits
-
-
-def _can_be_empty(expression: Expression, nullable: set[str]) -> bool:
-    match expression:
-        case Sequence(items):
-            return all(_can_be_empty(item, nullable) for item in items)
-        case Choice(options):
-            return any(_can_be_empty(option, nullable) for option in options)
-        case Repeat(item, minimum):
-            return minimum == 0 or _can_be_empty(item, nullable)
-    return isinstance(expression, RuleReference) and expression.rule in nullable
-
-
-def _spread(bits: list[int], flows: list[tuple[int, int]]) -> None:
-    """Add bits until, for each flow (from, to), `to` has all that `from` has."""
-    receivers = defaultdict(list)
-    for giver, receiver in flows:
-        receivers[giver].append(receiver)
-    pending = dict.fromkeys(receivers)
-    # With thousands of lexemes a bitset is long, and most states have the same one as some other.
-    distinct: dict[int, int] = {}
-    while pending:
-        giver, _ = pending.popitem()
-        for receiver in receivers[giver]:
-            if bits[giver] & ~bits[receiver]:
-                both = bits[receiver] | bits[giver]
-                bits[receiver] = distinct.setdefault(both, both)
-                pending[receiver] = None
