@@ -1,7 +1,7 @@
 """The plain reference for masks: slow, and sharing no code with the compiler or the recogniser.
 
-Every expression becomes a `_Machine` over *symbols*: the bytes 0 to 255, and 256 + t for the whole token t.
-What can never be part of a sentence is removed, so that any prefix that Earley's algorithm survives can be
+Every expression becomes a `_PathMachine` over *symbols*: the bytes 0 to 255, and 256 + t for the whole token
+t. What can never be part of a sentence is removed, so that any prefix that Earley's algorithm survives can be
 finished. A token is then allowed if the algorithm survives its bytes, or its symbol.
 """
 
@@ -27,12 +27,12 @@ _UTF8_FORMS = (
     (range(0xF0, 0xF8), 3, [(0x10000, 0x10FFFF)]),
 )
 
-_Label: TypeAlias = "frozenset[int] | _Machine"
+_Label: TypeAlias = "frozenset[int] | _PathMachine"
 _Edge: TypeAlias = tuple[int, _Label, int]
 
 
 @dataclass(eq=False)
-class _Machine:
+class _PathMachine:
     """Matches the paths from state 0 to an accepting state that have `minimum` to `maximum` edges.
 
     An edge reads one symbol of a set, or all that another machine matches. Only a repeat has a minimum.
@@ -69,18 +69,22 @@ class _Machine:
         return self.maximum is None or fewest <= self.maximum
 
 
-def _derivable(machines: list[_Machine], allows: Callable[[frozenset[int]], bool]) -> set[_Machine]:
+# The name by which older pickles know it.
+_Machine = _PathMachine
+
+
+def _derivable(machines: list[_PathMachine], allows: Callable[[frozenset[int]], bool]) -> set[_PathMachine]:
     """The machines that match something using only the symbol sets allowed. Each keeps only such edges."""
     callers = defaultdict(list)
     for machine in machines:
         for _, called, _ in machine.edges:
             callers[called].append(machine)
-    found: set[_Machine] = set()
+    found: set[_PathMachine] = set()
     pending = dict.fromkeys(machines)
     while pending:
         batch, pending = pending, {}
         for machine in batch:
-            machine.keep(lambda label: label in found if isinstance(label, _Machine) else allows(label))
+            machine.keep(lambda label: label in found if isinstance(label, _PathMachine) else allows(label))
             if machine not in found and machine.can_finish(0, 0):
                 found.add(machine)
                 pending.update(dict.fromkeys(callers[machine]))
@@ -93,11 +97,11 @@ class _Translation:
     def __init__(self, grammar: Grammar, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
         self._ends = {_WHOLE + token for token in vocabulary.end_tokens}
-        self._machines: list[_Machine] = []
-        self._classes: dict[ex.Ranges, _Machine] = {}
+        self._machines: list[_PathMachine] = []
+        self._classes: dict[ex.Ranges, _PathMachine] = {}
         self._listed: set[int] = set()
         self._pieces = {t: piece for t in range(len(vocabulary)) if (piece := vocabulary.token_bytes(t))}
-        self._rules = {grammar.root: _Machine([], {1})}
+        self._rules = {grammar.root: _PathMachine([], {1})}
         self._untranslated = [grammar.root]
         for name in self._untranslated:
             self._rules[name].edges.append((0, self._translate(grammar.rules[name].body), 1))
@@ -112,7 +116,11 @@ class _Translation:
         missing_bytes = set(range(_WHOLE)) - set(b"".join(self.text_tokens.values()))
         for machine in self._machines:
             machine.edges = [
-                (source, label if isinstance(label, _Machine) else label - missing_bytes - self._ends, target)
+                (
+                    source,
+                    label if isinstance(label, _PathMachine) else label - missing_bytes - self._ends,
+                    target,
+                )
                 for source, label, target in machine.edges
             ]
         for machine, ending in endings.items():
@@ -122,21 +130,21 @@ class _Translation:
         self.root = self._rules[grammar.root]
         self.root_with_end = endings[self.root]
 
-    def _endings(self) -> dict[_Machine, _Machine]:
+    def _endings(self) -> dict[_PathMachine, _PathMachine]:
         """For each machine, a twin with only the last edges of the paths that close with an end token."""
-        endings = {old: _Machine([], {_LAST_STATE}, old.minimum, old.maximum) for old in self._machines}
+        endings = {old: _PathMachine([], {_LAST_STATE}, old.minimum, old.maximum) for old in self._machines}
         for machine, ending in endings.items():
             machine.keep(lambda label: label in self.nullable)
             for source, label, target in machine.edges:
                 if target in machine.distances:
-                    last = endings[label] if isinstance(label, _Machine) else label & self._ends
+                    last = endings[label] if isinstance(label, _PathMachine) else label & self._ends
                     ending.edges.append((source, last, _LAST_STATE))
         return endings
 
     def _add(
         self, edges: Iterable[_Edge], accepting: Iterable[int], minimum: int = 0, maximum: int | None = None
-    ) -> _Machine:
-        self._machines.append(_Machine(list(edges), set(accepting), minimum, maximum))
+    ) -> _PathMachine:
+        self._machines.append(_PathMachine(list(edges), set(accepting), minimum, maximum))
         return self._machines[-1]
 
     def _translate(self, expression: ex.Expression) -> _Label:
@@ -151,7 +159,7 @@ class _Translation:
                 return frozenset(_WHOLE + token for token in self._tokens(expression))
             case ex.RuleReference(name):
                 if name not in self._rules:
-                    self._rules[name] = _Machine([], {1})
+                    self._rules[name] = _PathMachine([], {1})
                     self._untranslated.append(name)
                 return self._rules[name]
             case ex.Sequence(items):
@@ -165,7 +173,7 @@ class _Translation:
                 edges = [(source, self._translate(label), target) for source, label, target in arrows]
                 return self._add(edges, accepting, 0, max_edges)
 
-    def _text(self, text: ex.Text) -> _Machine:
+    def _text(self, text: ex.Text) -> _PathMachine:
         data = text.text.encode()
         edges: list[_Edge] = [(index, frozenset([byte]), index + 1) for index, byte in enumerate(data)]
         for spelling, token in self._vocabulary.special_tokens.items():
@@ -221,7 +229,7 @@ def _overlap(ranges: Iterable[tuple[int, int]], others: list[tuple[int, int]]) -
 
 
 class _Item(NamedTuple):
-    machine: _Machine
+    machine: _PathMachine
     state: int
     edges_taken: int
     origin: _Column
@@ -231,12 +239,12 @@ class _Column:
     """Earley's set of items at one position."""
 
     def __init__(
-        self, seeds: Iterable[_Item], nullable: set[_Machine], roots: Iterable[_Machine] = ()
+        self, seeds: Iterable[_Item], nullable: set[_PathMachine], roots: Iterable[_PathMachine] = ()
     ) -> None:
         # Both hold each item as it will be after the read or the call.
         self.reads: defaultdict[frozenset[int], list[_Item]] = defaultdict(list)
-        self.callers: defaultdict[_Machine, list[_Item]] = defaultdict(list)
-        self.matched: set[tuple[_Machine, _Column]] = set()
+        self.callers: defaultdict[_PathMachine, list[_Item]] = defaultdict(list)
+        self.matched: set[tuple[_PathMachine, _Column]] = set()
         pending, seen = [*seeds, *(_Item(root, 0, 0, self) for root in roots)], set()
         while pending:
             item = machine, state, count, origin = pending.pop()
@@ -253,7 +261,7 @@ class _Column:
                 if not machine.can_finish(target, count):
                     continue
                 moved = _Item(machine, target, count, origin)
-                if not isinstance(label, _Machine):
+                if not isinstance(label, _PathMachine):
                     self.reads[label].append(moved)
                     continue
                 self.callers[label].append(moved)
@@ -268,7 +276,7 @@ class _Column:
 class _ByteWalk:
     """Reads tokens as bytes. Those that share a prefix, or only its effect, share the columns."""
 
-    def __init__(self, nullable: set[_Machine]) -> None:
+    def __init__(self, nullable: set[_PathMachine]) -> None:
         self._nullable = nullable
         self._columns: dict[frozenset[_Item], _Column] = {}
         self._steps: dict[tuple[_Column, int], tuple[frozenset[_Item], _Column]] = {}

@@ -12,8 +12,8 @@ from itertools import islice
 import numpy as np
 from hypothesis import reject, strategies as st
 
-from grammarc.checks.sampling.plan import Plan, Way
-from grammarc.checks.sampling.writer import Chooser, Writer
+from grammarc.checks.sampling.plan import Plan, WayThrough
+from grammarc.checks.sampling.writer import Chooser, SentenceWriter
 from grammarc.grammar import Grammar, Rule
 from grammarc.grammar.analysis import reachable_parts
 from grammarc.grammar.expressions import (
@@ -51,11 +51,11 @@ class _DrawnChooser(Chooser):
     def below(self, count: int) -> int:
         return self._draw(st.integers(0, count - 1))
 
-    def goes_on(self, loop: Repeat | Graph, ways: list[Way]) -> bool:
+    def goes_on(self, loop: Repeat | Graph, ways: list[WayThrough]) -> bool:
         # Runs of characters cannot multiply as nested loops do, so they may be longer.
         return self.below(4 if isinstance(ways[0].label, Characters) else 2) > 0
 
-    def way(self, fork: Choice | Graph, ways: list[Way]) -> Way | None:
+    def way(self, fork: Choice | Graph, ways: list[WayThrough]) -> WayThrough | None:
         if isinstance(fork, Graph) or isinstance(ways[0].label, Text):
             return super().way(fork, ways)
         # Hypothesis prefers fewer draws, so without this it would shrink to `true`, not to `0`.
@@ -94,7 +94,7 @@ def sentences_of(plan: Plan, size: int) -> st.SearchStrategy[str]:
     @st.composite
     def sentences(draw: st.DrawFn) -> str:
         draw(st.none())
-        return Writer(plan, _DrawnChooser(draw), size=size, decisions=_DECISIONS).sentence()
+        return SentenceWriter(plan, _DrawnChooser(draw), size=size, decisions=_DECISIONS).sentence()
 
     return sentences()
 

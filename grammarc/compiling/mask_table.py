@@ -1,13 +1,20 @@
-"""Closing the mask table: computing every entry that a matcher can ever look up."""
+"""Closing the mask table: computing every entry that a matcher can ever look up.
+
+An entry belongs to a frame (see `tables`), and a counted state has a frame for each pair of counts. To keep
+those few, counts are *clamped*. The *horizon* is the length of the longest token, and so the most calls that
+one token can make. All counts beyond it give the same mask, and are replaced by UNBOUNDED. With a horizon of
+16, `x{0,1000}` needs frames for its last 16 counts, and one for all the others.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import chain, islice
+from typing import NamedTuple
 
 import numpy as np
 
-from grammarc.compiling.automaton import Layout
+from grammarc.compiling.automaton import PackedAutomaton
 from grammarc.compiling.automaton.flat import FlatAutomaton
 from grammarc.compiling.automaton.layout import int32s, starts_of
 from grammarc.compiling.automaton.network import Count
@@ -23,7 +30,15 @@ _WORK_PER_TABLE_BYTE = 8
 _BYTES_PER_COUNTED_FRAME = 512
 
 
-def build_mask_table(layout: Layout, vocabulary: Vocabulary, limits: Limits, progress: bool) -> MaskTable:
+class _CountedFrame(NamedTuple):
+    state: int
+    required: int
+    allowed: int
+
+
+def build_mask_table(
+    layout: PackedAutomaton, vocabulary: Vocabulary, limits: Limits, progress: bool
+) -> MaskTable:
     flat = layout.flat
     most_frames = limits.max_table_bytes // _BYTES_PER_COUNTED_FRAME
     counted = list(islice(_counted_frames(flat, vocabulary.longest_token), most_frames + 1))
@@ -42,23 +57,26 @@ def build_mask_table(layout: Layout, vocabulary: Vocabulary, limits: Limits, pro
     return engine.export_table(complete=not unfinished and len(counted) <= most_frames)
 
 
-def _counted_frames(flat: FlatAutomaton, horizon: int) -> Iterator[tuple[int, int, int]]:
+def _counted_frames(flat: FlatAutomaton, horizon: int) -> Iterator[_CountedFrame]:
     """Each counted frame that a call can return to, clamped as `kernels.frames.clamp_frame` does."""
     returns: dict[int, set[int]] = {}
     for caller, _, back in flat.rule_calls:
         returns.setdefault(caller, set()).add(back)
     seen = set()
     for callee in flat.callees:
+        if callee.count is None:
+            continue
         rule = flat.rule_of_state[callee.state]
-        for counts in _clamped_counts(callee.count, horizon, flat.rule_margin[rule]) if callee.count else ():
-            if (rule, counts) not in seen:
-                seen.add((rule, counts))
-                yield from (
-                    (back, *counts) for back in sorted(returns[rule]) if flat.calls_needed[back] <= counts[1]
-                )
+        for required, allowed in _clamped_counts(callee.count, horizon, flat.rule_margin[rule]):
+            if (rule, required, allowed) not in seen:
+                seen.add((rule, required, allowed))
+                for back in sorted(returns[rule]):
+                    if flat.calls_needed[back] <= allowed:
+                        yield _CountedFrame(back, required, allowed)
 
 
 def _clamped_counts(count: Count, horizon: int, margin: int) -> Iterator[tuple[int, int]]:
+    """The calls still (required, allowed), after each number of calls that makes a difference."""
     near_minimum = range(max(count.minimum - horizon, 1), count.minimum + 1)
     near_maximum = range(max(count.maximum - horizon - margin, 1), count.maximum + 1) if count.maximum else ()
     for calls in chain([1], near_minimum, near_maximum):
@@ -70,12 +88,12 @@ def _clamped_counts(count: Count, horizon: int, margin: int) -> Iterator[tuple[i
         )
 
 
-def _frames_by_state(flat: FlatAutomaton, counted: list[tuple[int, int, int]]) -> dict[int, list[int]]:
+def _frames_by_state(flat: FlatAutomaton, counted: list[_CountedFrame]) -> dict[int, list[int]]:
     """The frames of the counted states; any other state is its own frame."""
     counted_rules = {flat.rule_of_state[callee.state] for callee in flat.callees if callee.count}
     frames: dict[int, list[int]] = {back: [] for rule, _, back in flat.rule_calls if rule in counted_rules}
-    for frame, (state, _, _) in enumerate(counted, len(flat.edges)):
-        frames[state].append(frame)
+    for number, frame in enumerate(counted, len(flat.edges)):
+        frames[frame.state].append(number)
     return frames
 
 

@@ -189,7 +189,8 @@ class _Derivations:
         reached: defaultdict[int, _Fact] = defaultdict(_Fact)
         if graph.max_edges is not None and graph.max_edges < len({source for source, _, _ in graph.edges}):
             for fact in (self._given, *(self._facts[id(label)] for label in children(graph))):
-                fact.dependents.append(alarm := _Fact())
+                alarm = _Fact()
+                fact.dependents.append(alarm)
                 self._tight_graphs[id(alarm)] = graph
             return
         self._given.dependents.append(reached[0])

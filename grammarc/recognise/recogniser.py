@@ -1,10 +1,14 @@
 """Whether a text is a sentence, without a vocabulary: Earley's algorithm, arranged so that it can be cached.
 
-An *item* is (state, count, frame). Where Earley's item holds the position at which its rule began, ours holds
-a *frame*: the routine that was called there and the items that go on when it ends. The routines that it
-calls before reading anything (its left corners) share the frame, and how they return to one another is
-worked out once, in a `_Prediction`. So frames form no cycles, even under left recursion, and can be interned
-by content. So can the *configuration* after each character, and most characters cost one dict lookup.
+An *item* is (state, count, frame): a place in a routine (see `rule_states`), and what called that routine.
+Where Earley's item holds the position at which its rule began, ours holds a *frame*: the routine that was
+called there, and its *exits*, the items that go on when it ends. With `root ::= "(" x ")"`, the frame of `x`
+has one exit, which reads ")". It is the same frame wherever in the text that happens.
+
+The routines that a routine calls before reading anything (its left corners) share its frame, and how they
+return to one another is worked out once, in a `_Prediction`. So frames form no cycles, even under left
+recursion, and can be interned by content. So can the *configuration*, the set of items after a character, and
+most characters cost one dict lookup.
 
 A call in tail position takes over its caller's exits, which keeps right recursion linear. No routine returns
 without having read something: a call of one that may be empty is also a jump past it.
@@ -23,15 +27,16 @@ from grammarc.grammar import Grammar
 from grammarc.grammar.analysis import reachable_parts
 from grammarc.grammar.expressions import LAST_CODE_POINT, Token, merge_ranges
 from grammarc.recognise.mismatch import END_OF_TEXT, Mismatch, show_class, show_literal
-from grammarc.recognise.rule_states import Letter, Readable, Routine, RuleStates, State
+from grammarc.recognise.rule_states import Letter, Readable, Routine, RuleState, RuleStates
 from grammarc_runtime.base.errors import VocabularyError
 
 # About 50 MB. Past it the caches start afresh, which costs time and changes no answer.
 _MAX_CACHED_ITEMS = 200_000
 _LABELS_KEPT = 6
 
-_Place: TypeAlias = tuple[State, int]
-Item: TypeAlias = tuple[State, int, "_Frame"]
+# Plain tuples, because making and hashing them is most of the work. A place is an item without its frame.
+_Place: TypeAlias = tuple[RuleState, int]
+Item: TypeAlias = tuple[RuleState, int, "_Frame"]
 _Labels: TypeAlias = tuple[str, ...]
 
 _recognisers: WeakKeyDictionary[Grammar, Recogniser] = WeakKeyDictionary()
@@ -60,7 +65,7 @@ class _Prediction:
 
     def __init__(self, called: Routine) -> None:
         self.called = called
-        self.reads: list[tuple[Readable, State, int]] = []
+        self.reads: list[tuple[Readable, RuleState, int]] = []
         # For each routine that has begun, the labels from `called` down to it.
         self.labels = {called: _extended((), [called.label])}
         self._callers: defaultdict[Routine, list[_Place]] = defaultdict(list)
@@ -170,7 +175,9 @@ class Recogniser:
         if known := self._configurations.get(items):
             return known
         closure = _close(items)
-        waiting = [item for item in closure if item[0].moves.reads or item[0].moves.calls]
+        waiting = [
+            (state, count, frame) for state, count, frame in closure if state.moves.reads or state.moves.calls
+        ]
         is_complete = any(state is self._accept for state, _, _ in closure)
         made = self._configurations[items] = Configuration(waiting, self._call(waiting), is_complete)
         self._cached_items += len(closure)
@@ -217,7 +224,7 @@ def _close(items: Iterable[Item]) -> list[Item]:
     return [(state, count, frame) for (state, _, frame), count in lowest.items()]
 
 
-def _reads(state: State, count: int) -> Iterator[tuple[Readable, State, int]]:
+def _reads(state: RuleState, count: int) -> Iterator[tuple[Readable, RuleState, int]]:
     for what, target in state.moves.reads:
         if (new_count := target.count_on_arrival(count)) is not None:
             yield what, target, new_count
@@ -227,7 +234,10 @@ def _matches(what: Readable, character: str) -> bool:
     if isinstance(what, Letter):
         return what.literal[what.position] == character
     index = bisect_right(what.ranges, (ord(character), LAST_CODE_POINT))
-    return index > 0 and ord(character) <= what.ranges[index - 1][1]
+    if index == 0:
+        return False
+    _, high = what.ranges[index - 1]
+    return ord(character) <= high
 
 
 def _extended(outer: _Labels, inner: Iterable[str | None]) -> _Labels:

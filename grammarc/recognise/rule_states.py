@@ -42,14 +42,17 @@ Readable: TypeAlias = Letter | Characters
 class Moves:
     """A jump reads nothing and clears the count; a read or a call adds one to it."""
 
-    jumps: list[State] = field(default_factory=list)
-    reads: list[tuple[Readable, State]] = field(default_factory=list)
-    calls: list[tuple[Routine, State]] = field(default_factory=list)
+    jumps: list[RuleState] = field(default_factory=list)
+    reads: list[tuple[Readable, RuleState]] = field(default_factory=list)
+    calls: list[tuple[Routine, RuleState]] = field(default_factory=list)
 
 
 @dataclass(eq=False)
-class State:
-    """Jumps need a count of at least `minimum`. Past `maximum`, the count could no longer be kept to."""
+class RuleState:
+    """Jumps need a count of at least `minimum`. Past `maximum`, the count could no longer be kept to.
+
+    `x{2,5}` is one state with those bounds, a call of `x` that leads back to it, and a jump to what follows.
+    """
 
     routine: Routine
     make_moves: Callable[[], Moves] = Moves
@@ -72,7 +75,7 @@ class Routine:
 
     def __init__(self, label: str | None, body: Expression) -> None:
         self.label, self.body = label, body
-        self.end = State(self)
+        self.end = RuleState(self)
         self.start = self.end
 
 
@@ -84,8 +87,8 @@ class RuleStates:
         self._is_nullable = nullability(grammar.rules)
         self._routines: dict[str | int, Routine] = {}
         outside = Routine(None, RuleReference(grammar.root))
-        self.accept = State(outside)
-        self.start = State(outside)
+        self.accept = RuleState(outside)
+        self.start = RuleState(outside)
         if self._is_productive(grammar.rules[grammar.root].body):
             self.start = self._enter(RuleReference(grammar.root), self.accept)
 
@@ -96,7 +99,7 @@ class RuleStates:
             self._routines.setdefault(key, routine)
         return self._routines[key]
 
-    def _enter(self, expression: Expression, then: State) -> State:
+    def _enter(self, expression: Expression, then: RuleState) -> RuleState:
         """The state that matches a productive `expression` and goes on to `then`."""
         match expression:
             case Sequence(items):
@@ -109,9 +112,9 @@ class RuleStates:
                 return then
             case Repeat(item, 1, 1):
                 return self._enter(item, then)
-        return State(then.routine, partial(self._moves, expression, then))
+        return RuleState(then.routine, partial(self._moves, expression, then))
 
-    def _moves(self, expression: Expression, then: State) -> Moves:
+    def _moves(self, expression: Expression, then: RuleState) -> Moves:
         match expression:
             case Text(text) | Token(str(text)):
                 return self._spell(text, 0, then)
@@ -129,26 +132,26 @@ class RuleStates:
                 return self._graph(expression, then)
         raise AssertionError(f"{expression} has no moves of its own")
 
-    def _spell(self, text: str, position: int, then: State) -> Moves:
+    def _spell(self, text: str, position: int, then: RuleState) -> Moves:
         if position + 1 < len(text):
-            then = State(then.routine, partial(self._spell, text, position + 1, then))
+            then = RuleState(then.routine, partial(self._spell, text, position + 1, then))
         return Moves(reads=[(Letter(text, position), then)])
 
-    def _repeat(self, repeat: Repeat, then: State) -> Moves:
+    def _repeat(self, repeat: Repeat, then: RuleState) -> Moves:
         if repeat.maximum == 1:
             return Moves([self._enter(repeat.item, then), then])
         # Empty iterations can make up any minimum, so they are never counted.
         minimum = 0 if self._is_nullable(repeat.item) else repeat.minimum
         if repeat.maximum is None and minimum <= 1:
-            again = State(then.routine, lambda: Moves([first, then]))
+            again = RuleState(then.routine, lambda: Moves([first, then]))
             first = self._enter(repeat.item, again)
             return Moves([first if minimum else again])
         moves = Moves([then])
-        loop = State(then.routine, lambda: moves, minimum, repeat.maximum)
+        loop = RuleState(then.routine, lambda: moves, minimum, repeat.maximum)
         self._add_counted_edge(moves, repeat.item, loop)
         return Moves([loop])
 
-    def _graph(self, graph: Graph, then: State) -> Moves:
+    def _graph(self, graph: Graph, then: RuleState) -> Moves:
         distances = edges_to_accept(graph, self._is_productive)
         edges = defaultdict(list)
         for source, label, target in graph.edges:
@@ -166,7 +169,7 @@ class RuleStates:
             return moves
 
         states = {
-            number: State(
+            number: RuleState(
                 then.routine,
                 partial(moves_from, number),
                 maximum=None if graph.max_edges is None else graph.max_edges - distance,
@@ -175,7 +178,7 @@ class RuleStates:
         }
         return Moves([states[0]])
 
-    def _add_counted_edge(self, moves: Moves, label: Expression, target: State) -> None:
+    def _add_counted_edge(self, moves: Moves, label: Expression, target: RuleState) -> None:
         if isinstance(label, Characters):
             moves.reads.append((label, target))
         else:

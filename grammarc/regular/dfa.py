@@ -30,6 +30,7 @@ from grammarc_runtime.base.limits import Limits, limit_error
 
 Key = TypeVar("Key", bound=Hashable)
 Edges: TypeAlias = tuple[tuple[Ranges, int], ...]
+"""The *row* of one state: (characters, target) for each edge that leaves it."""
 
 ENCODABLE: Ranges = ((0, 0xD7FF), (0xE000, LAST_CODE_POINT))
 _DEFAULT_LIMITS = Limits()
@@ -67,7 +68,7 @@ class Dfa:
         live = steps_to(accepting, [(state, target) for state, row in enumerate(rows) for _, target in row])
         if 0 not in live:
             return Dfa.nothing()
-        masks = Alphabet(ranges for row in rows for ranges, _ in row).masks
+        masks = CharacterClasses(ranges for row in rows for ranges, _ in row).masks
         masked = [[(masks[ranges], target) for ranges, target in row if target in live] for row in rows]
         block_of = equivalent_states(masked, accepting)
         members = {block_of[state]: state for state in live}
@@ -185,8 +186,11 @@ class Dfa:
         return self._hash
 
 
-class Alphabet:
-    """Splits the code points into the classes that some sets cannot tell apart. A mask has a bit for each."""
+class CharacterClasses:
+    """Splits the code points into the classes that some sets cannot tell apart. A *mask* has a bit for each.
+
+    `[a-m]` and `[h-z]` make four classes: a to g, h to m, n to z, and the rest. Each set is two of them.
+    """
 
     def __init__(self, sets: Iterable[Ranges]) -> None:
         distinct = list(dict.fromkeys([ENCODABLE, *sets]))
@@ -275,19 +279,21 @@ def overlay(first: Iterable[tuple[Ranges, Key]], second: Edges) -> Iterator[tupl
 
 def determinize(edges: Sequence[tuple[Ranges, Key]]) -> Iterator[tuple[Ranges, frozenset[Key]]]:
     """Edges that may overlap, as edges that do not, each to the set of targets that its characters reach."""
-    alphabet = Alphabet(ranges for ranges, _ in edges)
-    masks = [(alphabet.masks[ranges], target) for ranges, target in edges]
-    for part in alphabet.split({mask for mask, _ in masks}):
+    classes = CharacterClasses(ranges for ranges, _ in edges)
+    masks = [(classes.masks[ranges], target) for ranges, target in edges]
+    for part in classes.split({mask for mask, _ in masks}):
         if targets := frozenset(target for mask, target in masks if mask & part):
-            yield alphabet.ranges(part), targets
+            yield classes.ranges(part), targets
 
 
 def readable_character(ranges: Ranges) -> str:
     """The character of `ranges` that is best for an example."""
-    return chr(_readability(ranges)[1])
+    _, code_point = _readability(ranges)
+    return chr(code_point)
 
 
 def _readability(ranges: Ranges) -> tuple[int, int]:
+    """The rank of the most readable kind of character in `ranges`, and the lowest one of that kind."""
     for rank, (low, high) in enumerate(_READABLE_FIRST):
         if shared := common_ranges(ranges, ((ord(low), ord(high)),)):
             return rank, shared[0][0]
@@ -305,6 +311,7 @@ def _union(sets: tuple[Ranges, ...]) -> Ranges:
 
 
 def _join(edges: Iterable[tuple[Ranges, int]]) -> Edges:
+    """One edge for each target, in canonical order."""
     by_target: dict[int, list[Ranges]] = defaultdict(list)
     for ranges, target in edges:
         by_target[target].append(ranges)

@@ -8,6 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from grammarc_runtime.base.errors import ArgumentError
 
@@ -15,6 +16,11 @@ from grammarc_runtime.base.errors import ArgumentError
 _IMPORTABLE = {".lark", ".json", ".schema", ".jsonschema", ""}
 _LARGEST_IMPORT = 4 << 20
 _LINK_MODE = b"120000"
+
+
+class _GitFile(NamedTuple):
+    blob: bytes
+    is_link: bool
 
 
 @contextmanager
@@ -36,12 +42,12 @@ def checked_out(path: Path, revision: str) -> Iterator[tuple[Path, Path]]:
     files = _files(listing, wanted)
     if wanted not in files:
         raise ArgumentError(f"{path} does not exist in {revision}; if it was renamed, compare two files")
-    blobs = _git(top, "cat-file", "--batch", given=b"".join(blob + b"\n" for blob, _ in files.values()))
+    blobs = _git(top, "cat-file", "--batch", given=b"".join(file.blob + b"\n" for file in files.values()))
     with tempfile.TemporaryDirectory() as folder:
         copy, links = Path(folder).resolve(), {}
-        for (name, (_, is_link)), data in zip(files.items(), _contents(blobs), strict=True):
+        for (name, file), data in zip(files.items(), _contents(blobs), strict=True):
             (copy / name).parent.mkdir(parents=True, exist_ok=True)
-            if is_link:
+            if file.is_link:
                 links[name] = Path(os.path.normpath((copy / name).parent / os.fsdecode(data)))
             else:
                 (copy / name).write_bytes(data)
@@ -52,17 +58,18 @@ def checked_out(path: Path, revision: str) -> Iterator[tuple[Path, Path]]:
         yield copy, copy / wanted
 
 
-def _files(listing: bytes, wanted: str) -> dict[str, tuple[bytes, bool]]:
-    """The blob of each file to copy, and whether it is a symbolic link."""
+def _files(listing: bytes, wanted: str) -> dict[str, _GitFile]:
+    """The files to copy, by name."""
     files, may_import = {}, PurePosixPath(wanted).suffix not in (".gbnf", ".regex")
     for line in filter(None, listing.split(b"\0")):
         details, _, raw_name = line.partition(b"\t")
-        (mode, kind, blob, size), name = details.split(), PurePosixPath(os.fsdecode(raw_name))
+        mode, kind, blob, size = details.split()
+        name = PurePosixPath(os.fsdecode(raw_name))
         if kind != b"blob" or ".." in name.parts or name.is_absolute():
             continue
         is_importable = name.suffix.lower() in _IMPORTABLE and int(size) <= _LARGEST_IMPORT
         if str(name) == wanted or (may_import and is_importable):
-            files[str(name)] = blob, mode == _LINK_MODE
+            files[str(name)] = _GitFile(blob, is_link=mode == _LINK_MODE)
     return files
 
 
@@ -70,7 +77,8 @@ def _contents(batch: bytes) -> Iterator[bytes]:
     offset = 0
     while offset < len(batch):
         start = batch.index(b"\n", offset) + 1
-        end = start + int(batch[offset:start].split()[2])
+        _blob, _kind, size = batch[offset:start].split()
+        end = start + int(size)
         yield batch[start:end]
         offset = end + 1
 

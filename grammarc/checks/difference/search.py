@@ -18,9 +18,8 @@ from grammarc.grammar.expressions import Expression, Ranges, Text
 from grammarc.grammar.graphs import cheapest_paths
 from grammarc.recognise.recogniser import Configuration, Item, Recogniser
 from grammarc.recognise.rule_states import Letter, RuleStates
-from grammarc.regular.dfa import Alphabet, readable_character, set_bits
+from grammarc.regular.dfa import CharacterClasses, readable_character, set_bits
 
-_Pair: TypeAlias = tuple[Configuration, Configuration]
 # A text as (all but its last character, that character), so that texts with a common start share it.
 _Prefix: TypeAlias = "tuple[_Prefix, str] | None"
 
@@ -28,6 +27,13 @@ _Prefix: TypeAlias = "tuple[_Prefix, str] | None"
 _ITEMS_PER_STEP = 100
 _MOST_ENDING_ITEMS = 200_000
 _LONGEST_ENDING = 2_000_000
+
+
+class _Pair(NamedTuple):
+    """Where the two recognisers are after the same text."""
+
+    old: Configuration
+    new: Configuration
 
 
 class Example(NamedTuple):
@@ -110,7 +116,7 @@ class Search:
 
     def breadth_first(self, max_steps: int) -> int | None:
         """Return the length up to which all texts were compared, or None if nothing is left to compare."""
-        level: dict[_Pair, _Prefix] = {(self.old.start, self.new.start): None}
+        level: dict[_Pair, _Prefix] = {_Pair(self.old.start, self.new.start): None}
         self._compare(self.old.start, self.new.start, None, 0)
         for depth in count():
             if not level or not (self.old.wants(depth + 1) or self.new.wants(depth + 1)):
@@ -129,23 +135,20 @@ class Search:
 
         Return False if the steps ran out first.
         """
-        pair: _Pair = (self.old.start, self.new.start)
+        pair = _Pair(self.old.start, self.new.start)
         prefix: _Prefix = None
         for depth, character in enumerate(sentence):
             if self.steps >= read_until:
                 return False
             if pair not in self._expanded and self.steps < probe_until:
                 self._expand(pair, prefix, depth)
-            self._items_visited += _ITEMS_PER_STEP // 10 + len(pair[0].waiting) + len(pair[1].waiting)
-            old, new, prefix = (
-                self.old.step(pair[0], character),
-                self.new.step(pair[1], character),
-                (prefix, character),
-            )
+            self._items_visited += _ITEMS_PER_STEP // 10 + len(pair.old.waiting) + len(pair.new.waiting)
+            old, new = self.old.step(pair.old, character), self.new.step(pair.new, character)
+            prefix = (prefix, character)
             self._compare(old, new, prefix, depth + 1)
             if old is None or new is None:
                 break
-            pair = old, new
+            pair = _Pair(old, new)
         return True
 
     def _expand(self, pair: _Pair, prefix: _Prefix, depth: int) -> list[tuple[str, _Pair]]:
@@ -160,17 +163,17 @@ class Search:
         self._items_visited += len(reads) * len(characters)
         successors = []
         for character in characters:
-            old, new = self.old.step(pair[0], character), self.new.step(pair[1], character)
+            old, new = self.old.step(pair.old, character), self.new.step(pair.new, character)
             self._compare(old, new, (prefix, character), depth + 1)
             if old and new:
-                successors.append((character, (old, new)))
+                successors.append((character, _Pair(old, new)))
         return successors
 
     def _compare(
         self, old: Configuration | None, new: Configuration | None, prefix: _Prefix, length: int
     ) -> None:
         for side, own, other in ((self.old, old, new), (self.new, new, old)):
-            is_alone = own and (other is None or own.is_complete > other.is_complete)
+            is_alone = own and (other is None or (own.is_complete and not other.is_complete))
             if own and is_alone and side.wants(length):
                 side.offer_ending(_text_of(prefix), own)
 
@@ -191,10 +194,10 @@ def _text_of(prefix: _Prefix) -> str:
 def _representatives(readable: frozenset[str | Ranges]) -> list[str]:
     """One character of each class that the characters and ranges cannot tell apart."""
     sets = [((ord(each), ord(each)),) if isinstance(each, str) else each for each in readable]
-    alphabet, mask = Alphabet(sets), 0
+    classes, mask = CharacterClasses(sets), 0
     for ranges in sets:
-        mask |= alphabet.masks[ranges]
-    characters = (readable_character(alphabet.ranges(1 << bit)) for bit in set_bits(mask))
+        mask |= classes.masks[ranges]
+    characters = (readable_character(classes.ranges(1 << bit)) for bit in set_bits(mask))
     return sorted(
         characters, key=lambda character: (not character.isalnum(), not character.isprintable(), character)
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from grammarc.checks.sampling.terminals import needs_vocabulary
 from grammarc.grammar import Grammar, Rule
@@ -84,22 +84,28 @@ def is_regular(grammar: Grammar) -> bool:
             for part, flank in zip(children(whole), _flanks(whole), strict=True)
             if id(part) in component
         ]
-        if any(before for before, _ in flanks) and any(after for _, after in flanks):
+        if any(flank.before for flank in flanks) and any(flank.after for flank in flanks):
             return False
     return True
 
 
-def _flanks(expression: Expression) -> list[tuple[bool, bool]]:
-    """For each part, whether anything may come before it, and after it."""
+class _Flanks(NamedTuple):
+    """Whether anything may come before a part within its expression, and whether anything may come after."""
+
+    before: bool
+    after: bool
+
+
+def _flanks(expression: Expression) -> list[_Flanks]:
     match expression:
         case Sequence(items):
-            return [(index > 0, index < len(items) - 1) for index in range(len(items))]
-        case Repeat(maximum=maximum):
-            return [(maximum not in (0, 1),) * 2]
+            return [_Flanks(index > 0, index < len(items) - 1) for index in range(len(items))]
+        case Repeat(maximum=maximum) if maximum not in (0, 1):
+            return [_Flanks(before=True, after=True)]
         case Graph(edges):
-            sources, targets = {edge[0] for edge in edges}, {edge[2] for edge in edges}
-            return [(source in targets, target in sources) for source, _, target in edges]
-    return [(False, False)] * len(children(expression))
+            sources, targets = {source for source, _, _ in edges}, {target for _, _, target in edges}
+            return [_Flanks(source in targets, target in sources) for source, _, target in edges]
+    return [_Flanks(before=False, after=False)] * len(children(expression))
 
 
 def as_plain_text(grammar: Grammar) -> Grammar:

@@ -25,6 +25,7 @@ _KINDS = (string.digits, string.ascii_uppercase, string.ascii_lowercase)
 
 class _Mistake(NamedTuple):
     cause: str
+    # The characters that the class holds by mistake.
     strays: str
     fix: str
 

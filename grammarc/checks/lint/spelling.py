@@ -55,8 +55,8 @@ class _Speller:
             case Token(str(spelling)):
                 if spelling not in self._vocabulary.special_tokens and spelling.encode() not in self._tokens:
                     return f"this vocabulary has no token {spelling}", spelling
-            case Token(None, ids) if ids and ids[-1][1] >= len(self._vocabulary):
-                return f"this vocabulary's ids end at {len(self._vocabulary) - 1}", f"<[{ids[-1][1]}]>"
+            case Token(None, (*_, (_, highest))) if highest >= len(self._vocabulary):
+                return f"this vocabulary's ids end at {len(self._vocabulary) - 1}", f"<[{highest}]>"
         return None
 
     def _can_spell(self, text: str) -> bool:

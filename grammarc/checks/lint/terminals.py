@@ -1,4 +1,8 @@
-"""Lark terminals that get in each other's way: one after the other, or both at the same place."""
+"""Lark terminals that get in each other's way: one after the other, or both at the same place.
+
+A terminal *swallows* the next one if it reads on into its text: in `start: /[a-z]+/ "end"`, the first takes
+all of "xend". Two terminals *overlap* if they can stand at the same place and match the same text.
+"""
 
 from __future__ import annotations
 
@@ -16,10 +20,10 @@ from interegular import fsm
 
 from grammarc.checks.lint.findings import Code, Finding
 from grammarc.recognise.mismatch import show_literal
-from grammarc.regular.dfa import Alphabet, Dfa, set_bits
+from grammarc.regular.dfa import CharacterClasses, Dfa, set_bits
 from grammarc.regular.guards.boundaries import START, Boundaries, blank_texts
 from grammarc.regular.guards.lexemes import Ignored
-from grammarc.regular.guards.network import Network
+from grammarc.regular.guards.network import LexemeNetwork
 from grammarc.regular.regex.tree import looks_back
 from grammarc.syntax.lark.definitions import Definitions
 from grammarc.syntax.lark.reader import lexeme_of
@@ -32,17 +36,14 @@ _MOST_NAMED = 8
 
 class TerminalChecks:
     def __init__(self, definitions: Definitions, start: str, limits: Limits) -> None:
-        self._terminals, self._ignored_names, self._limits = (
-            definitions.terminals,
-            definitions.ignored,
-            limits,
-        )
+        self._terminals, self._ignored_names = definitions.terminals, definitions.ignored
+        self._limits = limits
         self._lexemes = {}
         for name, terminal in definitions.terminals.items():
             with suppress(GrammarError):  # Only a terminal that is never used can still be faulty.
                 self._lexemes[name] = lexeme_of(terminal)
         self._names = {lexeme: name for name, lexeme in self._lexemes.items()}
-        self._network = Network(definitions.rules, start, self._lexemes)
+        self._network = LexemeNetwork(definitions.rules, start, self._lexemes)
         self._ignored = Ignored(tuple(self._lexemes[name] for name in definitions.ignored))
         self._boundaries = Boundaries([*self._network.lexemes, *self._ignored.lexemes], limits)
         self._used = {*self._network.lexemes, *self._ignored.lexemes}
@@ -173,7 +174,9 @@ def _follows_a_space(character: str) -> bool:
 
 def _overlap(*languages: Dfa) -> bool:
     """interegular gets automata, not patterns: its parser reads \\w as ASCII and ignores lazy repeats."""
-    masks = Alphabet(ranges for dfa in languages for row in dfa.transitions for ranges, _ in row).masks
+    masks = CharacterClasses(
+        ranges for dfa in languages for row in dfa.transitions for ranges, _ in row
+    ).masks
     alphabet = fsm.Alphabet({chr(bit): bit for bit in range(max(masks.values()).bit_length())})
     machines: list[Any] = []
     for dfa in languages:

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from grammarc.checks.sampling.plan import Alternative, Plan, Way
-from grammarc.checks.sampling.writer import Chooser, Writer
+from grammarc.checks.sampling.plan import Alternative, Plan, WayThrough
+from grammarc.checks.sampling.writer import Chooser, SentenceWriter
 from grammarc.grammar import Rule
 from grammarc.grammar.analysis import direct_parts, distinct_parts
 from grammarc.grammar.expressions import Choice, Expression, Graph, Repeat, RuleReference, Sequence, children
@@ -54,18 +54,18 @@ class _GreedyChooser(Chooser):
     def below(self, count: int) -> int:
         return 0
 
-    def goes_on(self, loop: Repeat | Graph, ways: list[Way]) -> bool:
+    def goes_on(self, loop: Repeat | Graph, ways: list[WayThrough]) -> bool:
         has_paid = self._used_before.get(id(loop), len(self._used)) < len(self._used)
         self._used_before[id(loop)] = len(self._used)
         return has_paid or self._unused(loop, ways) is not None
 
-    def way(self, fork: Choice | Graph, ways: list[Way]) -> Way:
+    def way(self, fork: Choice | Graph, ways: list[WayThrough]) -> WayThrough:
         return self._unused(fork, ways) or ways[0]
 
     def took(self, alternative: Alternative) -> None:
         self._used.add(alternative)
 
-    def _unused(self, fork: Expression, ways: list[Way]) -> Way | None:
+    def _unused(self, fork: Expression, ways: list[WayThrough]) -> WayThrough | None:
         return next((way for way in ways if (id(fork), way.number) not in self._used), None)
 
 
@@ -85,7 +85,9 @@ class Coverage:
         for alternative in sorted(self._usable, key=self._usable.__getitem__)[::-1]:
             if alternative not in self._used:
                 chooser, route = _GreedyChooser(self._used), self._route_to(alternative)
-                yield Writer(self._plan, chooser, size=size, decisions=_DECISIONS, route=route).sentence()
+                yield SentenceWriter(
+                    self._plan, chooser, size=size, decisions=_DECISIONS, route=route
+                ).sentence()
 
     def unused(self) -> list[tuple[Location, str]]:
         """In source order, each place with an alternative that was not used, and why it was not."""
@@ -100,7 +102,7 @@ class Coverage:
                     alternative = id(fork), number
                     if alternative not in self._used and (is_authored or alternative in self._usable):
                         found[self._describe(rule, fork, number, part)] = None
-        return sorted(found, key=lambda entry: (entry[0].path, entry[0].line or 0, entry[0].column or 0))
+        return sorted(found, key=_source_order)
 
     def _route_to(self, alternative: Alternative) -> dict[int, int]:
         fork, _ = alternative
@@ -110,12 +112,10 @@ class Coverage:
         what = f"alternative {number + 1}" if isinstance(fork, Choice) else "a part"
         if id(part) not in self._plan.shortest.lengths:
             why = ": it can match nothing"
+        elif (id(fork), number) not in self._usable:
+            why = ": no sentence that is short enough to write uses it"
         else:
-            why = (
-                ""
-                if (id(fork), number) in self._usable
-                else ": no sentence that is short enough to write uses it"
-            )
+            why = ""
         while not (location := getattr(part, "location", None)) and children(part):
             part = children(part)[0]
         location = location or rule.location or Location(self._plan.grammar.source.name)
@@ -134,19 +134,24 @@ class Coverage:
 
         return {path.end: path for path in cheapest_paths([id(self._plan.root)], 0, moves)}
 
-    def _ways_into(self, expression: Expression) -> Iterator[Way]:
+    def _ways_into(self, expression: Expression) -> Iterator[WayThrough]:
         plan = self._plan
         match expression:
             case Choice():
                 yield from plan.options(expression)
             case Repeat(item, minimum, maximum):
                 if maximum != 0 and plan.is_writable(item):
-                    yield Way(0 if minimum else plan.length(item), 0, item)
+                    yield WayThrough(0 if minimum else plan.length(item), 0, item)
             case Graph(max_edges=most):
                 graph = plan.map(expression)
-                for state, (edges, extra, _) in graph.arrivals.items():
-                    for way in graph.ways(state, None if most is None else most - edges):
-                        yield way._replace(extra=extra + way.extra)
+                for state, arrival in graph.arrivals.items():
+                    for way in graph.ways(state, None if most is None else most - arrival.edges):
+                        yield way._replace(extra=arrival.extra + way.extra)
             case _:
                 for number, part in enumerate(direct_parts(plan.grammar.rules, expression)):
-                    yield Way(0, number, part)
+                    yield WayThrough(0, number, part)
+
+
+def _source_order(entry: tuple[Location, str]) -> tuple[str, int, int]:
+    location, _ = entry
+    return location.path, location.line or 0, location.column or 0

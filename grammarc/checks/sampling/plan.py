@@ -1,4 +1,9 @@
-"""The ways through each choice and graph of a grammar, with what each adds to the length of a sentence."""
+"""The ways through each fork of a grammar, with what each adds to the length of a sentence.
+
+A *fork* is a choice or a graph, and a *way* through it is one option or one edge. In `"no" | "maybe"`, the
+first way has an `extra` of 0 and the second of 3. An expression is *writable* if its shortest text is within
+`max_sentence_length`.
+"""
 
 from __future__ import annotations
 
@@ -20,12 +25,23 @@ Alternative: TypeAlias = tuple[int, int]
 a repeat."""
 
 
-class Way(NamedTuple):
+class WayThrough(NamedTuple):
     extra: int
     """How much longer it makes the sentence than the shortest way does."""
     number: int
+    """The index of the option or the edge."""
     label: Expression
     target: int = 0
+    """In a graph, the state that it leads to."""
+
+
+class Arrival(NamedTuple):
+    """How a state of a graph is reached in the fewest `edges`, the last being `way` from `source`."""
+
+    edges: int
+    extra: int
+    source: int = 0
+    way: WayThrough | None = None
 
 
 class Plan:
@@ -38,7 +54,7 @@ class Plan:
         self.terminals = Terminals(vocabulary)
         self.shortest = Shortest(grammar, self.terminals)
         self.root = grammar.rules[grammar.root].body
-        self._options: dict[int, list[Way]] = {}
+        self._options: dict[int, list[WayThrough]] = {}
         self._maps: dict[int, GraphMap] = {}
         if id(self.root) not in self.shortest.lengths:
             require_sentences(grammar)
@@ -52,12 +68,13 @@ class Plan:
     def is_writable(self, expression: Expression) -> bool:
         return self.shortest.lengths.get(id(expression), self.longest + 1) <= self.longest
 
-    def options(self, choice: Choice) -> list[Way]:
+    def options(self, choice: Choice) -> list[WayThrough]:
         """Shortest first. Always taking the first cannot recurse for ever."""
         if id(choice) not in self._options:
-            least, (surest,) = self.length(choice), self.shortest.parts[id(choice)]
+            least = self.length(choice)
+            [surest] = self.shortest.parts[id(choice)]
             ways = [
-                Way(self.length(option) - least, number, option)
+                WayThrough(self.length(option) - least, number, option)
                 for number, option in enumerate(choice.options)
                 if self.is_writable(option)
             ]
@@ -76,43 +93,46 @@ class GraphMap:
     def __init__(self, graph: Graph, plan: Plan) -> None:
         self._fewest_edges = edges_to_accept(graph, plan.is_writable)
         usable = [
-            (source, Way(plan.length(label), number, label, target))
+            (source, WayThrough(plan.length(label), number, label, target))
             for number, (source, label, target) in enumerate(graph.edges)
             if plan.is_writable(label) and target in self._fewest_edges
         ]
         # How far each state is from the end, by its shortest ending.
         self._endings = _endings(graph, usable)
-        self._ways: defaultdict[int, list[Way]] = defaultdict(list)
+        self._ways: defaultdict[int, list[WayThrough]] = defaultdict(list)
         for source, way in usable:
             extra = way.extra + self._endings[way.target].length - self._endings[source].length
             self._ways[source].append(way._replace(extra=extra))
         for ways in self._ways.values():
             ways.sort(key=lambda way: (way.extra, self._endings[way.target].edges))
-        # For each state: the fewest edges to it, what they add, and the last of them with its source.
-        self.arrivals: dict[int, tuple[int, int, tuple[int, Way] | None]] = {0: (0, 0, None)}
-        for state in (reached := [0]):
-            edges, extra, _ = self.arrivals[state]
+        self.arrivals = {0: Arrival(edges=0, extra=0)}
+        reached = [0]
+        for state in reached:
+            before = self.arrivals[state]
             for way in self._ways[state]:
                 if way.target not in self.arrivals:
-                    self.arrivals[way.target] = (edges + 1, extra + way.extra, (state, way))
+                    self.arrivals[way.target] = Arrival(
+                        before.edges + 1, before.extra + way.extra, state, way
+                    )
                     reached.append(way.target)
 
-    def ways(self, state: int, edges_left: int | None) -> list[Way]:
+    def ways(self, state: int, edges_left: int | None) -> list[WayThrough]:
         """Those that can still end in time. Always taking the first reaches an accepting state."""
         ways = self._ways[state]
         if edges_left is None:
             return ways
         return [way for way in ways if self._fewest_edges[way.target] < edges_left]
 
-    def ways_to(self, state: int) -> list[Way]:
+    def ways_to(self, state: int) -> list[WayThrough]:
         ways = []
-        while last := self.arrivals[state][2]:
-            state, way = last
-            ways.append(way)
+        arrival = self.arrivals[state]
+        while arrival.way:
+            ways.append(arrival.way)
+            arrival = self.arrivals[arrival.source]
         return ways[::-1]
 
 
-def _endings(graph: Graph, usable: list[tuple[int, Way]]) -> dict[int, Distance]:
+def _endings(graph: Graph, usable: list[tuple[int, WayThrough]]) -> dict[int, Distance]:
     entering = defaultdict(list)
     for source, way in usable:
         entering[way.target].append((way.extra, source))

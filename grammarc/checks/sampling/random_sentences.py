@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from random import Random
 
-from grammarc.checks.sampling.plan import Plan, Way
-from grammarc.checks.sampling.writer import Chooser, Writer
+from grammarc.checks.sampling.plan import Plan, WayThrough
+from grammarc.checks.sampling.writer import Chooser, SentenceWriter
 from grammarc.grammar.expressions import Graph, Repeat
 
 _DECISIONS = 100_000
@@ -25,7 +25,7 @@ class _RandomChooser(Chooser):
         # Only `random()` is promised to give the same numbers in every version of Python.
         return int(self._random.random() * count)
 
-    def goes_on(self, loop: Repeat | Graph, ways: list[Way]) -> bool:
+    def goes_on(self, loop: Repeat | Graph, ways: list[WayThrough]) -> bool:
         if id(loop) not in self._likings:
             self._likings[id(loop)] = 0.9 * self._random.random() ** self._reluctance
         return self._random.random() < self._likings[id(loop)]
@@ -36,7 +36,9 @@ def random_sentences(plan: Plan, seed: int, size: int) -> Iterator[str]:
     random, seen, tries = Random(seed), set[str](), _TRIES_FOR_NEW
     while True:
         for _ in range(tries):
-            sentence = Writer(plan, _RandomChooser(random), size=size, decisions=_DECISIONS).sentence()
+            sentence = SentenceWriter(
+                plan, _RandomChooser(random), size=size, decisions=_DECISIONS
+            ).sentence()
             if sentence not in seen:
                 tries = _TRIES_FOR_NEW
                 break

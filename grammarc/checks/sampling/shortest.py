@@ -39,6 +39,15 @@ class Distance(NamedTuple):
     edges: int
 
 
+class _Offer(NamedTuple):
+    """A text of `expression`, made of the shortest texts of `parts`. Of equal lengths, the earliest wins."""
+
+    length: int
+    arrival: int
+    expression: Expression
+    parts: tuple[Expression, ...]
+
+
 class Shortest:
     def __init__(self, grammar: Grammar, terminals: Terminals) -> None:
         self._rules, self._terminals = grammar.rules, terminals
@@ -46,7 +55,7 @@ class Shortest:
         # By identity. An expression that derives nothing is in neither.
         self.lengths: dict[int, int] = {}
         self.parts: dict[int, tuple[Expression, ...]] = {}
-        self._queue: list[tuple[int, int, Expression, tuple[Expression, ...]]] = []
+        self._queue: list[_Offer] = []
         self._arrivals = count()
         self._settle()
 
@@ -72,14 +81,16 @@ class Shortest:
         return "".join(pieces)
 
     def _offer(self, expression: Expression, length: int, parts: Iterable[Expression] = ()) -> None:
-        heapq.heappush(self._queue, (min(length, ENDLESS), next(self._arrivals), expression, tuple(parts)))
+        offer = _Offer(min(length, ENDLESS), next(self._arrivals), expression, tuple(parts))
+        heapq.heappush(self._queue, offer)
 
     def _settle(self) -> None:
         users: defaultdict[int, list[Expression]] = defaultdict(list)
         missing: dict[int, int] = {}
         to_search: dict[int, Graph] = {}
         for expression in self.expressions:
-            missing[id(expression)] = len(inside := direct_parts(self._rules, expression))
+            inside = direct_parts(self._rules, expression)
+            missing[id(expression)] = len(inside)
             for part in inside:
                 users[id(part)].append(expression)
             match expression:
@@ -93,7 +104,7 @@ class Shortest:
         length = 0
         while self._queue or to_search:
             # A graph is searched once for all its labels of one length, and before anything longer settles.
-            if to_search and (not self._queue or self._queue[0][0] > length):
+            if to_search and (not self._queue or self._queue[0].length > length):
                 _, graph = to_search.popitem()
                 if id(graph) not in self.lengths and (found := _shortest_path(graph, self.lengths.get)):
                     self._offer(graph, *found)

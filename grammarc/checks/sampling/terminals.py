@@ -19,7 +19,8 @@ from grammarc_runtime.base.arguments import token_id
 from grammarc_runtime.base.errors import VocabularyError
 from grammarc_runtime.tokens.vocabulary import Vocabulary
 
-# Drawing evenly from `[^"]` would give little but unassigned code points. Each band has a weight.
+# Drawing evenly from `[^"]` would give little but unassigned code points. So a *band*, a kind of character,
+# is drawn first. These are (weight, band).
 _BANDS: tuple[tuple[int, Ranges], ...] = (
     (10, ((0x61, 0x7A),)),
     (4, ((0x30, 0x39),)),

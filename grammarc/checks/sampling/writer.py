@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from grammarc.checks.sampling.plan import Alternative, Plan, Way
+from grammarc.checks.sampling.plan import Alternative, Plan, WayThrough
 from grammarc.grammar.expressions import (
     Characters,
     Choice,
@@ -40,10 +40,10 @@ class Chooser(ABC):
     def below(self, count: int) -> int: ...
 
     @abstractmethod
-    def goes_on(self, loop: Repeat | Graph, ways: list[Way]) -> bool:
+    def goes_on(self, loop: Repeat | Graph, ways: list[WayThrough]) -> bool:
         """Whether to take one of `ways`, where the loop could also end."""
 
-    def way(self, fork: Choice | Graph, ways: list[Way]) -> Way | None:
+    def way(self, fork: Choice | Graph, ways: list[WayThrough]) -> WayThrough | None:
         """For a choice, None stands for its shortest text."""
         return ways[self.below(len(ways))]
 
@@ -56,6 +56,8 @@ class Chooser(ABC):
 
 
 class _Task(NamedTuple):
+    """An expression that is still to be written. It is *routed* if it lies on the writer's `route`."""
+
     expression: Expression
     is_routed: bool = False
     # Within a repeat or a graph: the iterations or edges so far, and the graph's state.
@@ -63,7 +65,7 @@ class _Task(NamedTuple):
     state: int = 0
 
 
-class Writer:
+class SentenceWriter:
     """`route` forces the way to one alternative. It holds, by identity, the part to enter of each expression
     from the root on."""
 
@@ -123,22 +125,25 @@ class Writer:
         self._decisions -= 1
         return self._chooser.below(count)
 
-    def _affordable(self, ways: list[Way]) -> list[Way]:
+    def _affordable(self, ways: list[WayThrough]) -> list[WayThrough]:
+        if self._is_spent:
+            return ways[:1]
         most = ways[0].extra + (_LONGEST_DETOUR if self._spare > 0 else 0)
-        return ways[: 1 if self._is_spent else bisect_right(ways, most, key=lambda way: way.extra)]
+        return ways[: bisect_right(ways, most, key=lambda way: way.extra)]
 
-    def _take(self, fork: Choice | Graph, ways: list[Way]) -> Way | None:
-        way: Way | None = ways[0]
+    def _take(self, fork: Choice | Graph, ways: list[WayThrough]) -> WayThrough | None:
+        way: WayThrough | None = ways[0]
         if len(ways) > 1:
             self._decisions -= 1
             way = self._chooser.way(fork, ways)
         if way is not None:
             # Even an empty way costs something, or `x ::= x x x | ""` could grow for free.
-            self._spare -= way.extra or (way is not ways[0] and not self._plan.length(way.label))
+            is_empty_detour = way is not ways[0] and not self._plan.length(way.label)
+            self._spare -= way.extra or int(is_empty_detour)
             self._chooser.took((id(fork), way.number))
         return way
 
-    def _goes_on(self, loop: Repeat | Graph, ways: list[Way]) -> bool:
+    def _goes_on(self, loop: Repeat | Graph, ways: list[WayThrough]) -> bool:
         if self._spare <= 0 or self._is_spent or ways[0].extra > _LONGEST_DETOUR:
             return False
         self._decisions -= 1
@@ -166,7 +171,7 @@ class Writer:
             self._pieces.append(self._plan.shortest.text(repeat.item) * required)
             return []
         if not is_routed and required <= 0:
-            if not self._goes_on(repeat, [Way(length, 0, repeat.item)]):
+            if not self._goes_on(repeat, [WayThrough(length, 0, repeat.item)]):
                 return []
             self._spare -= length or 1
         self._chooser.took((id(repeat), 0))

@@ -3,7 +3,7 @@
 from grammarc.compiling.automaton.alphabet import Alphabet
 from grammarc.compiling.automaton.end_tokens import keep_end_tokens_last
 from grammarc.compiling.automaton.inlining import inline_and_merge
-from grammarc.compiling.automaton.layout import Layout, lay_out
+from grammarc.compiling.automaton.layout import PackedAutomaton, lay_out
 from grammarc.compiling.automaton.left_recursion import remove_left_recursion
 from grammarc.compiling.automaton.lowering import lower
 from grammarc.compiling.automaton.network import Network
@@ -12,12 +12,14 @@ from grammarc.grammar import Grammar
 from grammarc_runtime.base.limits import Limits
 from grammarc_runtime.base.progress import progress_bar
 
-__all__ = ["Alphabet", "Layout", "build_automaton"]
+__all__ = ["Alphabet", "PackedAutomaton", "build_automaton"]
 
 _STAGES = 5
 
 
-def build_automaton(grammar: Grammar, alphabet: Alphabet, limits: Limits, progress: bool) -> Layout | None:
+def build_automaton(
+    grammar: Grammar, alphabet: Alphabet, limits: Limits, progress: bool
+) -> PackedAutomaton | None:
     """None if no sentence can be written in `alphabet`."""
     network = Network(limits)
     with progress_bar("Building the automaton", _STAGES, "stages", show=progress) as bar:

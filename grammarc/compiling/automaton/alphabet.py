@@ -1,9 +1,15 @@
-"""What a vocabulary can write: which bytes, and which classes of whole tokens."""
+"""What a vocabulary can write: which bytes, and which classes of whole tokens.
+
+A token terminal *lists* the ids that it names. It *matches* those or, if it is negated, the others. A listed
+token no longer matches as text. A *run* is a range of ids that all terminals treat alike: with `<[10-19]>` as
+the only terminal, the ids from 10 to 19 are one run, unless an end token is among them.
+"""
 
 from __future__ import annotations
 
 from bisect import bisect_left
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,6 +22,14 @@ from grammarc_runtime.tokens.tables import NO_CLASS
 from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 BYTE_SYMBOLS = 256
+
+
+class SpelledToken(NamedTuple):
+    """A control token whose spelling is `text[start:end]` of a literal."""
+
+    start: int
+    end: int
+    token: int
 
 
 class Alphabet:
@@ -32,31 +46,30 @@ class Alphabet:
                 if isinstance(part, Token):
                     terminals[part] = self._listed_ids(part)
                 elif isinstance(part, Text):
-                    spelled.update(token for _, _, token in self.spelled_tokens(part))
+                    spelled.update(found.token for found in self.spelled_tokens(part))
         listed = merge_ranges(span for ids in terminals.values() for span in ids)
         matched = {terminal: self._matched_ids(terminal, ids) for terminal, ids in terminals.items()}
         self._classify(listed, matched, {token: ((token, token),) for token in sorted(spelled)})
         self._find_bytes(listed)
 
-    def spelled_tokens(self, literal: Text) -> list[tuple[int, int, int]]:
-        """(start, end, token) for each control token spelled within the literal, counting characters."""
+    def spelled_tokens(self, literal: Text) -> list[SpelledToken]:
         if not literal.spells_tokens or self._special_starts.isdisjoint(literal.text):
             return []
         found = []
         for spelling, token in self.vocabulary.special_tokens.items():
             start = literal.text.find(spelling)
             while start >= 0:
-                found.append((start, start + len(spelling), token))
+                found.append(SpelledToken(start, start + len(spelling), token))
                 start = literal.text.find(spelling, start + 1)
         return found
 
     def _listed_ids(self, terminal: Token) -> Ranges:
         vocabulary = self.vocabulary
         if terminal.spelling is None:
-            if terminal.ids and terminal.ids[-1][1] >= len(vocabulary):
+            highest = max((high for _, high in terminal.ids), default=-1)
+            if highest >= len(vocabulary):
                 raise GrammarError(
-                    f"token id {terminal.ids[-1][1]} is out of range: "
-                    f"the vocabulary has ids 0 to {len(vocabulary) - 1}",
+                    f"token id {highest} is out of range: the vocabulary has ids 0 to {len(vocabulary) - 1}",
                     terminal.location,
                 )
             return terminal.ids
@@ -135,6 +148,7 @@ def _bitset(flags: np.typing.NDArray[np.bool_]) -> int:
 
 def symbol_ranges(symbols: int) -> list[tuple[int, int]]:
     """The bitset as inclusive ranges."""
+    # A bit of `changes` is set where a range begins, and just past where it ends.
     cuts, changes = [], symbols ^ symbols << 1
     while changes:
         cuts.append((changes & -changes).bit_length() - 1)

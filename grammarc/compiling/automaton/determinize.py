@@ -45,8 +45,11 @@ def partition(labelled: Iterable[tuple[int, Subset]]) -> list[tuple[int, Subset]
 
 
 class _Subsets:
+    """Each new state is a subset of the old ones. Without `merge`, only the EPSILON edges are removed."""
+
     def __init__(self, fsa: Fsa, network: Network, *, merge: bool) -> None:
         self._fsa, self._network, self._merge = fsa, network, merge
+        # The states that have an EPSILON edge.
         self._silent = {
             state for state, edges in enumerate(fsa.edges) for label, _ in edges if label == EPSILON
         }
@@ -60,12 +63,13 @@ class _Subsets:
         for subset in self._subsets:
             if not source.finals.isdisjoint(subset):
                 result.finals.add(len(result.edges))
-            only = source.edges[subset[0]]
-            if len(subset) == 1 and len(only) == 1 and only[0][0] != EPSILON:
-                result.edges.append([(only[0][0], self._number((only[0][1],)))])
-            else:
-                result.edges.append(self._edges(subset))
-                self._network.spend(len(result.edges[-1]) // _EDGES_PER_STATE)
+            match source.edges[subset[0]]:
+                # Most states lie within a literal, and have nothing to merge.
+                case [(label, target)] if len(subset) == 1 and label != EPSILON:
+                    result.edges.append([(label, self._number((target,)))])
+                case _:
+                    result.edges.append(self._edges(subset))
+                    self._network.spend(len(result.edges[-1]) // _EDGES_PER_STATE)
             if most_states and (
                 len(self._subsets) > most_states or self._work > _WORK_PER_STATE * most_states
             ):

@@ -1,11 +1,27 @@
-"""The fewest symbols from each state to the end of its rule, by Knuth's extension of Dijkstra's algorithm."""
+"""The fewest symbols from each state to the end of its rule, by Knuth's extension of Dijkstra's algorithm.
+
+A *node* is anything that has a distance. Each edge and each call is one way to finish from its state. An edge
+takes one symbol, and then its target's distance. A call takes two distances: the callee's, and that of the
+state that it returns to. Nodes are settled nearest first, and a way is queued once its last part is settled.
+"""
 
 from __future__ import annotations
 
 import heapq
+from dataclasses import dataclass
 
 from grammarc.compiling.automaton.flat import FlatAutomaton
 from grammarc_runtime.tokens.tables import LONE_BYTE_COST, TAIL_CALL, UNREACHABLE
+
+
+@dataclass(slots=True)
+class _WayToFinish:
+    node: int
+    unsettled_parts: int
+    # The sum over the parts that are settled.
+    distance: int
+    # A counted callee must go this way as often as its minimum says.
+    times: int
 
 
 def shortest_distances(flat: FlatAutomaton, lone_bytes: int) -> tuple[list[int], list[int]]:
@@ -17,25 +33,24 @@ def shortest_distances(flat: FlatAutomaton, lone_bytes: int) -> tuple[list[int],
     # Nodes are the states, then the callees (whose match cannot be empty), then where tail calls return.
     nowhere = states + len(flat.callees)
     counted_rules = {flat.rule_of_state[callee.state] for callee in flat.callees if callee.count}
-    # A way is [node, unsettled parts, parts' distance so far, times that the whole is repeated].
-    ways_through: list[list[list[int]]] = [[] for _ in range(nowhere + 1)]
+    ways_through: list[list[_WayToFinish]] = [[] for _ in range(nowhere + 1)]
 
     def add_ways(node: int, state: int, calls_allowed: int | None, times: int) -> None:
         for label, target in flat.edges[state]:
-            ways_through[target].append([node, 1, 1 if label & ~lone_bytes else LONE_BYTE_COST, times])
+            cost = 1 if label & ~lone_bytes else LONE_BYTE_COST
+            ways_through[target].append(_WayToFinish(node, 1, cost, times))
         for callee, back in flat.calls[state]:
             if calls_allowed is None or flat.calls_needed[back] < calls_allowed:
-                way = [node, 2, 0, times]
+                way = _WayToFinish(node, 2, 0, times)
                 ways_through[states + callee].append(way)
                 ways_through[nowhere if back == TAIL_CALL else back].append(way)
 
     for state in range(states):
-        add_ways(
-            state, state, flat.calls_needed[state] if flat.rule_of_state[state] in counted_rules else None, 1
-        )
+        is_counted = flat.rule_of_state[state] in counted_rules
+        add_ways(state, state, flat.calls_needed[state] if is_counted else None, times=1)
     for index, callee in enumerate(flat.callees):
         maximum, minimum = (callee.count.maximum, callee.count.minimum) if callee.count else (None, 0)
-        add_ways(states + index, callee.state, maximum, max(minimum, 1))
+        add_ways(states + index, callee.state, maximum, times=max(minimum, 1))
 
     distance = [UNREACHABLE] * (nowhere + 1)
     queue = [*((0, state) for state in range(states) if flat.final[state]), (0, nowhere)]
@@ -45,8 +60,8 @@ def shortest_distances(flat: FlatAutomaton, lone_bytes: int) -> tuple[list[int],
             continue
         distance[node] = settled
         for way in ways_through[node]:
-            way[1] -= 1
-            way[2] += settled
-            if way[1] == 0 and distance[way[0]] == UNREACHABLE:
-                heapq.heappush(queue, (way[2] * way[3], way[0]))
-    return distance[:states], [distance[states + calls[0][0]] if calls else 0 for calls in flat.calls]
+            way.unsettled_parts -= 1
+            way.distance += settled
+            if way.unsettled_parts == 0 and distance[way.node] == UNREACHABLE:
+                heapq.heappush(queue, (way.distance * way.times, way.node))
+    return distance[:states], [distance[states + calls[0].callee] if calls else 0 for calls in flat.calls]

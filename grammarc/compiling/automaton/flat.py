@@ -1,9 +1,15 @@
-"""All rules in one numbering of states, with tail calls marked."""
+"""All rules in one numbering of states, with tail calls marked.
+
+A *tail call* is one after which its rule can only end, so it needs no state to return to. A counted rule's
+*margin* is the most calls that any of its states needs to reach a final one: a count with more room than that
+cannot yet rule out any call.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from grammarc.compiling.automaton.network import Count, Fsa, Network
 from grammarc.grammar.graphs import Edge, components
@@ -12,8 +18,23 @@ from grammarc_runtime.tokens.tables import TAIL_CALL
 
 @dataclass(frozen=True, slots=True)
 class Callee:
+    """A rule as its callers see it: the state where it starts, and its bounds."""
+
     state: int
     count: Count | None
+
+
+class CallEdge(NamedTuple):
+    # An index of `callees`.
+    callee: int
+    # The state returned to, or TAIL_CALL.
+    back: int
+
+
+class RuleCall(NamedTuple):
+    calling_rule: int
+    called_rule: int
+    back: int
 
 
 class FlatAutomaton:
@@ -23,13 +44,12 @@ class FlatAutomaton:
         rules = network.rules
         reachable = network.callees_first()[::-1]
         # With no left recursion each component is one rule, so this puts callers before first callees.
-        order = [group[0] for group in components(reachable, lambda rule: rules[rule].first_callees())][::-1]
+        order = [rule for [rule] in components(reachable, lambda rule: rules[rule].first_callees())][::-1]
         self._callee_numbers = {rule: index for index, rule in enumerate(order)}
         self.callees: list[Callee] = []
         self.final = [False]
         self.edges: list[list[Edge]] = [[]]
-        self.calls: list[list[tuple[int, int]]] = [[]]
-        """(callee, state returned to or TAIL_CALL)"""
+        self.calls: list[list[CallEdge]] = [[]]
         self.calls_needed = [0]
         self.rule_of_state = [0]
         self.rule_margin = [0]
@@ -43,11 +63,10 @@ class FlatAutomaton:
             self.callees.append(Callee(shifts[key] + rule.start, rule.count))
         self.start = self.callees[self._callee_numbers[network.root]].state
         self.rule_calls = [
-            (self.rule_of_state[state], self.rule_of_state[self.callees[callee].state], back)
+            RuleCall(self.rule_of_state[state], self.rule_of_state[self.callees[callee].state], back)
             for state, calls in enumerate(self.calls)
             for callee, back in calls
         ]
-        """(calling rule, called rule, state returned to or TAIL_CALL)"""
         self._jump_to_sole_tail_calls()
 
     def _append(self, rule: Fsa) -> int:
@@ -57,7 +76,7 @@ class FlatAutomaton:
             self.edges.append([(label, target + shift) for label, target in edges if label > 0])
             self.calls.append(
                 [
-                    (self._callee_numbers[~label], TAIL_CALL if target in ends else target + shift)
+                    CallEdge(self._callee_numbers[~label], TAIL_CALL if target in ends else target + shift)
                     for label, target in edges
                     if label < 0
                 ]
@@ -73,8 +92,8 @@ class FlatAutomaton:
         """Send edges past a state that only makes a tail call, so that it needs no masks of its own."""
         jumps = {}
         for state, calls in enumerate(self.calls):
-            if len(calls) == 1 and calls[0][1] == TAIL_CALL and not self.edges[state]:
-                callee = self.callees[calls[0][0]]
+            if len(calls) == 1 and calls[0].back == TAIL_CALL and not self.edges[state]:
+                callee = self.callees[calls[0].callee]
                 if callee.count is None and self.final[state] == self.final[callee.state]:
                     jumps[state] = callee.state
         if jumps:

@@ -23,6 +23,8 @@ _WIDE_SYMBOLS = 24
 
 @dataclass(frozen=True, slots=True)
 class _Finished:
+    """What callers need to know of a rule that has had its own callees inlined, and been minimized."""
+
     number: int
     size: int
     wide: bool
@@ -58,6 +60,7 @@ def _worth_inlining(callee: _Finished, uses: int, in_loop: bool) -> bool:
 
 def _inline_callees(rule: Fsa, finished: dict[int, _Finished], uses: Counter[int], network: Network) -> Fsa:
     result = Fsa([[] for _ in rule.edges], rule.finals, rule.start, rule.count)
+    # Calls of one callee that return to one state share a copy. This is where its states begin.
     copies: dict[tuple[int, int], int] = {}
     for state, edges in enumerate(rule.edges):
         for label, target in edges:
@@ -74,7 +77,7 @@ def _inline_callees(rule: Fsa, finished: dict[int, _Finished], uses: Counter[int
                     for final in sorted(body.finals):
                         result.edges[final + shift].append((EPSILON, target))
                 # Entering by the first edges, not the first state, leaves out the empty match.
-                result.edges[state] += result.edges[copies[callee.number, target] + body.start][
-                    : len(body.edges[body.start])
-                ]
+                copied_start = copies[callee.number, target] + body.start
+                first_edges = result.edges[copied_start][: len(body.edges[body.start])]
+                result.edges[state] += first_edges
     return determinize(result, network) if copies else result

@@ -18,7 +18,9 @@ from grammarc_runtime.tokens.tables import NOT_COUNTED, TAIL_CALL, UNBOUNDED, Au
 
 
 @dataclass(frozen=True)
-class Layout:
+class PackedAutomaton:
+    """One automaton in two forms: lists for the compiler, and arrays for the kernels."""
+
     flat: FlatAutomaton
     automaton: Automaton
     # Every symbol on some edge.
@@ -33,7 +35,7 @@ def starts_of(lists: Iterable[Sequence[object]]) -> Int32s:
     return int32s(accumulate(map(len, lists), initial=0))
 
 
-def lay_out(network: Network, alphabet: Alphabet) -> Layout:
+def lay_out(network: Network, alphabet: Alphabet) -> PackedAutomaton:
     flat = FlatAutomaton(network)
     labels = sorted({label for edges in flat.edges for label, _ in edges})
     ranges = {label: symbol_ranges(label) for label in labels}
@@ -41,8 +43,8 @@ def lay_out(network: Network, alphabet: Alphabet) -> Layout:
         sorted([(low, high, target) for label, target in found for low, high in ranges[label]])
         for found in flat.edges
     ]
-    edge_columns = int32s(chain.from_iterable(chain.from_iterable(edges))).reshape(-1, 3).T.copy()
-    call_columns = int32s(chain.from_iterable(chain.from_iterable(flat.calls))).reshape(-1, 2).T.copy()
+    edge_low, edge_high, edge_target = _columns(edges, 3)
+    call_callee, call_return = _columns(flat.calls, 2)
     first = _first_sets(flat)
     follow = _follow_sets(flat, first)
     words = (alphabet.size + 63) // 64
@@ -53,12 +55,12 @@ def lay_out(network: Network, alphabet: Alphabet) -> Layout:
         start=flat.start,
         final=np.array(flat.final, np.uint8),
         edge_starts=starts_of(edges),
-        edge_low=edge_columns[0],
-        edge_high=edge_columns[1],
-        edge_target=edge_columns[2],
+        edge_low=edge_low,
+        edge_high=edge_high,
+        edge_target=edge_target,
         call_starts=starts_of(flat.calls),
-        call_callee=call_columns[0],
-        call_return=call_columns[1],
+        call_callee=call_callee,
+        call_return=call_return,
         callee_state=int32s(callee.state for callee in flat.callees),
         callee_minimum=int32s(count.minimum if count else 0 for count in counts),
         callee_maximum=int32s(
@@ -82,10 +84,16 @@ def lay_out(network: Network, alphabet: Alphabet) -> Layout:
     symbols_used = 0
     for label in labels:
         symbols_used |= label
-    return Layout(flat, automaton, symbols_used)
+    return PackedAutomaton(flat, automaton, symbols_used)
+
+
+def _columns(rows_by_state: Iterable[Iterable[tuple[int, ...]]], width: int) -> Int32s:
+    values = int32s(chain.from_iterable(chain.from_iterable(rows_by_state)))
+    return values.reshape(-1, width).T.copy()
 
 
 def _symbol_columns(labels: list[int], size: int) -> Int32s:
+    """A number for each symbol, the same for those that no label tells apart."""
     columns = np.zeros(size, np.int32)
     for column, (symbols, _) in enumerate(partition((label, ()) for label in [(1 << size) - 1, *labels])):
         for low, high in symbol_ranges(symbols):
@@ -94,6 +102,7 @@ def _symbol_columns(labels: list[int], size: int) -> Int32s:
 
 
 def _first_sets(flat: FlatAutomaton) -> list[int]:
+    """For each state, the symbols that it can read next, itself or in a callee."""
     first = [0] * len(flat.edges)
     # Later callees come first, as the earlier ones begin with them.
     for state in [*(callee.state for callee in reversed(flat.callees)), *range(len(first))]:

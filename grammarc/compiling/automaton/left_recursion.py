@@ -4,6 +4,8 @@ Take a group of rules that can each begin with the others. A match of one begins
 a call within the group, and runs to the end of that edge's rule. From there it *climbs*: having matched
 rule X, it carries on in any rule that begins by calling X, just after that call. That is one automaton
 for the whole group, and only the place where it may stop differs from rule to rule.
+
+For `sum ::= sum "+" term | term`, a match begins with `term` and climbs by `"+" term`, any number of times.
 """
 
 from __future__ import annotations
@@ -31,7 +33,8 @@ def remove_left_recursion(network: Network) -> None:
             network.spend(len(climber.edges))
             nullable = rules[number].start in rules[number].finals
             finals = {matched[number], climber.start} if nullable else {matched[number]}
-            rules[number] = _trimmed(determinize(Fsa(climber.edges, finals), network))
+            rules[number] = determinize(Fsa(climber.edges, finals), network)
+            rules[number].drop_dead_ends()
         for callee in rules[number].callees():
             if callee not in seen:
                 seen.add(callee)
@@ -70,8 +73,3 @@ def _climber(network: Network, group: list[int]) -> tuple[Fsa, dict[int, int]]:
         for state in sorted(rule.finals):
             climber.edges[state + shift].append((EPSILON, matched[number]))
     return climber, matched
-
-
-def _trimmed(rule: Fsa) -> Fsa:
-    useful = rule.steps_to_final()
-    return Fsa([[edge for edge in edges if edge[1] in useful] for edges in rule.edges], rule.finals)

@@ -25,16 +25,17 @@ from grammarc.grammar.expressions import (
 
 # A repeat heavier than this is counted, not unrolled. A plain state weighs 1.
 _HEAVIEST_UNROLLED = 128
+_CALL_WEIGHT = 16
 # Classes with more ranges than this (Unicode's letters, say) share one rule for their non-ASCII part.
 _MOST_INLINE_RANGES = 4
 _ASCII, _NON_ASCII = ((0, 0x7F),), ((0x80, LAST_CODE_POINT),)
 
 
 def lower(grammar: Grammar, alphabet: Alphabet, network: Network) -> None:
-    lowering = _Lowering(grammar, alphabet, network)
-    network.root = ~lowering.call(RuleReference(grammar.root))
-    while lowering.pending:
-        lowering.build(*lowering.pending.pop())
+    builder = _FsaBuilder(grammar, alphabet, network)
+    network.root = ~builder.call(RuleReference(grammar.root))
+    while builder.pending:
+        builder.build(*builder.pending.pop())
 
 
 def _weight(expression: Expression) -> int:
@@ -46,15 +47,17 @@ def _weight(expression: Expression) -> int:
             size = sum(high - low + 1 for low, high in ranges)
             return 1 if size <= 24 else 4 if size <= 128 else 16
         case RuleReference():
-            return 16
+            return _CALL_WEIGHT
         case Repeat(item, minimum, maximum):
             weight = _weight(item)
             copies = max(minimum, 1) if maximum is None else maximum
-            return weight if copies <= 1 else weight * copies if weight * copies <= _HEAVIEST_UNROLLED else 16
+            if copies <= 1:
+                return weight
+            return weight * copies if weight * copies <= _HEAVIEST_UNROLLED else _CALL_WEIGHT
     return 1 + sum(map(_weight, children(expression)))
 
 
-class _Lowering:
+class _FsaBuilder:
     """`_connect` adds no edge into its source or out of its target, so alternatives can share both."""
 
     def __init__(self, grammar: Grammar, alphabet: Alphabet, network: Network) -> None:
@@ -62,6 +65,7 @@ class _Lowering:
         self._byte_labels = [alphabet.bytes & 1 << byte for byte in range(256)]
         self._labels: dict[Hashable, int] = {}
         self._fsa = Fsa()
+        # The state that reads the rest of a character and goes on to a target, which characters can share.
         self._continuations: dict[tuple[Tree, int], int] = {}
         self.pending: list[tuple[Fsa, Expression]] = []
 
@@ -73,13 +77,15 @@ class _Lowering:
                 if isinstance(expression, RuleReference)
                 else expression
             )
-            self.pending.append((Fsa(), body))
-            self._labels[expression] = ~self._network.add(self.pending[-1][0])
+            rule = Fsa()
+            self.pending.append((rule, body))
+            self._labels[expression] = ~self._network.add(rule)
         return self._labels[expression]
 
     def build(self, fsa: Fsa, body: Expression) -> None:
         self._fsa, self._continuations = fsa, {}
-        fsa.finals.add(end := self._state())
+        end = self._state()
+        fsa.finals.add(end)
         if isinstance(body, Characters):
             self._tree(encode_ranges(body.ranges), fsa.start, end)
         else:
@@ -110,7 +116,7 @@ class _Lowering:
                 self._edge(source, EPSILON, target)
             case Sequence(items):
                 for item in items[:-1]:
-                    self._connect(item, source, source := self._state())
+                    source = self._after(item, source)
                 self._connect(items[-1], source, target)
             case Choice(options):
                 for option in options:
@@ -119,6 +125,12 @@ class _Lowering:
                 self._repeat(expression, source, target)
             case Graph():
                 self._graph(expression, source, target)
+
+    def _after(self, expression: Expression, source: int) -> int:
+        """A new state, which the expression leads to from `source`."""
+        target = self._state()
+        self._connect(expression, source, target)
+        return target
 
     def _text(self, literal: Text, source: int, target: int) -> None:
         data = literal.text.encode()
@@ -138,7 +150,7 @@ class _Lowering:
 
     def _characters(self, characters: Characters, source: int, target: int) -> None:
         ranges = characters.ranges
-        if len(ranges) > _MOST_INLINE_RANGES and ranges[-1 - _MOST_INLINE_RANGES][1] > 0x7F:
+        if sum(high > 0x7F for _, high in ranges[-1 - _MOST_INLINE_RANGES :]) > _MOST_INLINE_RANGES:
             self._edge(source, self.call(Characters(intersect_ranges(ranges, _NON_ASCII))), target)
             ranges = intersect_ranges(ranges, _ASCII)
         self._tree(encode_ranges(ranges), source, target)
@@ -155,14 +167,15 @@ class _Lowering:
         item, minimum, maximum = repeat.item, repeat.minimum, repeat.maximum
         copies = max(minimum, 1) if maximum is None else maximum
         if copies > 1 and copies * _weight(item) > _HEAVIEST_UNROLLED:
-            counted = Fsa([[(self.call(item), 0)]], {0}, count=Count(minimum, maximum))
+            loop = (self.call(item), 0)
+            counted = Fsa(edges=[[loop]], finals={0}, count=Count(minimum, maximum))
             self._edge(source, ~self._network.add(counted), target)
             return
         for done in range(copies):
             if done >= minimum:
                 self._edge(source, EPSILON, target)
             if done < copies - 1:
-                self._connect(item, source, source := self._state())
+                source = self._after(item, source)
             elif maximum is None:
                 before, after = self._state(), self._state()
                 self._edge(source, EPSILON, before)

@@ -1,8 +1,14 @@
 """Rules as finite automata that call one another, which each stage of the compiler rewrites in place.
 
 An edge is (label, target). A positive label is a bitset of symbols, a negative one calls rule `~label`,
-and EPSILON reads nothing. Once `remove_empty_matches` has run there are no EPSILON edges, and a call
-stands for the callee's non-empty matches only.
+and EPSILON reads nothing. So `a ::= "x" b`, where `b` is rule 5, has the edges
+`[[(1 << ord("x"), 1)], [(~5, 2)], []]` and the final state 2.
+
+Once `remove_empty_matches` has run there are no EPSILON edges, and a call stands for the callee's non-empty
+matches only.
+
+A *counted* rule has a `Count`, and is how a large repeat avoids being written out. `b{2,500}` is one state
+with the one edge `(~5, 0)`, and `Count(2, 500)`.
 """
 
 from __future__ import annotations
@@ -31,6 +37,8 @@ class Count:
 
 @dataclass(slots=True)
 class Fsa:
+    """One rule, as a finite-state automaton. `edges[state]` lists those that leave a state."""
+
     edges: list[list[Edge]] = field(default_factory=lambda: [[]])
     finals: set[int] = field(default_factory=set)
     start: int = 0
@@ -51,12 +59,19 @@ class Fsa:
         return [~label for edges in self.edges for label, _ in edges if label < 0]
 
     def first_callees(self) -> list[int]:
+        """The rules that it can call before it has read anything."""
         return [~label for label, _ in self.edges[self.start] if label < 0]
 
     def steps_to_final(self) -> dict[int, int]:
         """The fewest edges to a final state, for each state that has a way there."""
         arcs = [(state, target) for state, edges in enumerate(self.edges) for _, target in edges]
         return steps_to(self.finals, arcs)
+
+    def drop_dead_ends(self) -> None:
+        """Remove the edges into states from which no final state can be reached."""
+        useful = self.steps_to_final()
+        if len(useful) < len(self.edges):
+            self.edges = [[(label, end) for label, end in edges if end in useful] for edges in self.edges]
 
 
 @dataclass

@@ -22,7 +22,9 @@ def remove_empty_matches(network: Network) -> None:
 
 
 def _nullable_rules(rules: list[Fsa]) -> set[int]:
+    """The rules with an empty match. All are walked at once, from one place (rule, state) to the next."""
     nullable: set[int] = set()
+    # For each rule that is not known to be nullable, the places just after the calls of it.
     waiting: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
     pending = [(number, rule.start) for number, rule in enumerate(rules)]
     seen = set()
@@ -49,17 +51,19 @@ def remove_unproductive(network: Network) -> bool:
     productive = _productive_rules(network.rules)
     for rule in network.rules:
         rule.edges = [
-            [edge for edge in edges if edge[0] > 0 or ~edge[0] in productive] for edges in rule.edges
+            [(label, end) for label, end in edges if label > 0 or ~label in productive]
+            for edges in rule.edges
         ]
-        useful = rule.steps_to_final()
-        if len(useful) < len(rule.edges):
-            rule.edges = [[edge for edge in edges if edge[1] in useful] for edges in rule.edges]
+        rule.drop_dead_ends()
     root = network.rules[network.root]
     return network.root in productive or root.start in root.finals
 
 
 def _productive_rules(rules: list[Fsa]) -> set[int]:
-    """The rules with a non-empty match."""
+    """The rules with a non-empty match.
+
+    The walk is that of `_nullable_rules`, but a place is (rule, state, edges taken), to keep to a maximum.
+    """
     productive: set[int] = set()
     waiting: defaultdict[int, list[tuple[int, int, int]]] = defaultdict(list)
 

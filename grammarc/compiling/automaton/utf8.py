@@ -8,7 +8,10 @@ from typing import TypeAlias
 from grammarc.grammar.expressions import Ranges, intersect_ranges
 
 Tree: TypeAlias = tuple[tuple[int, "Tree"], ...]
-"""Branches (bitset of bytes, what follows them). The empty tree is the end of the character."""
+"""Branches (bitset of bytes, what follows them). The empty tree is the end of the character.
+
+`[aé]` has two branches: 0x61 and then the end, and 0xC3 and then the tree for 0xA9.
+"""
 
 # For each length: the code points that have it, and the first lead byte. Surrogates have no encoding.
 _LENGTHS: tuple[tuple[Ranges, int], ...] = (
@@ -23,14 +26,16 @@ _LENGTHS: tuple[tuple[Ranges, int], ...] = (
 def encode_ranges(ranges: Ranges) -> Tree:
     """The branches for the characters' first bytes; none, if no character has an encoding."""
     branches: list[tuple[int, Tree]] = []
+    highest = max((high for _, high in ranges), default=0)
     for continuations, (span, first_byte) in enumerate(_LENGTHS):
-        if ranges and ranges[-1][1] >= span[0][0]:
+        if any(low <= highest for low, _ in span):
             branches += _branch(intersect_ranges(ranges, span), continuations, first_byte)
     return tuple(branches)
 
 
 @lru_cache(maxsize=4096)
 def _branch(values: Ranges, continuations: int, first_byte: int) -> Tree:
+    """Values are written in base 64: a first digit, added to `first_byte`, and `continuations` more."""
     if continuations == 0:
         byte_set = sum((2 << high) - (1 << low) for low, high in values) << first_byte
         return ((byte_set, ()),) if byte_set else ()

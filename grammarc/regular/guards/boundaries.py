@@ -9,13 +9,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from grammarc.grammar.expressions import Ranges
 from grammarc.regular.dfa import Dfa, Edges, common_ranges, determinize, explore, follow, overlay
 from grammarc.regular.guards.lexemes import Endings, Ignored, Lexeme, find_endings, looks_outside_error
 from grammarc.regular.regex.classes import shorthand_ranges
-from grammarc.regular.regex.machine import Machine
+from grammarc.regular.regex.machine import RegexMachine
 from grammarc.regular.regex.tree import looks_back
 from grammarc_runtime.base.limits import Limits
 
@@ -25,7 +25,15 @@ Scan: TypeAlias = tuple[tuple[int, Dfa], ...]
 START = 0
 
 
+class _Boundary(NamedTuple):
+    # An index of `_contexts`.
+    context: int
+    guard: Dfa
+
+
 class Boundaries:
+    """Numbers the boundaries as they are met. `scan(lexeme, boundary)` is where a lexeme leads from one."""
+
     def __init__(self, lexemes: Iterable[Lexeme], limits: Limits) -> None:
         self._limits = limits
         self._looking_back = dict.fromkeys(lexeme for lexeme in lexemes if looks_back(lexeme.node))
@@ -33,30 +41,31 @@ class Boundaries:
             if lexeme.ends_early:
                 raise looks_outside_error(lexeme)
         what = next((lexeme.what for lexeme in self._looking_back), "lookbehind")
-        shared = self._shared = Machine([lexeme.node for lexeme in self._looking_back], limits, what)
+        shared = self._shared = RegexMachine([lexeme.node for lexeme in self._looking_back], limits, what)
         self._contexts, self._context_rows = explore(
             shared.text_start,
             lambda context: ((ranges, after) for ranges, (_, after) in shared.moves((), context)),
             limits,
             what,
         )
-        self._pairs = [(0, Dfa.anything())]
-        self._numbers = {self._pairs[START]: START}
+        self._met = [_Boundary(context=0, guard=Dfa.anything())]
+        self._numbers = {self._met[START]: START}
         self.scan = cache(self._scan)
         self._endings = cache(self._find_endings)
         self._leave = cache(self._boundary_after)
 
     def may_end(self, boundary: int) -> bool:
-        return 0 in self._pairs[boundary][1].accepting
+        return 0 in self._met[boundary].guard.accepting
 
     def _scan(self, lexeme: Lexeme | Ignored, boundary: int) -> Scan:
         if isinstance(lexeme, Ignored):
             return _IgnoredRuns(self, lexeme).scan(boundary, self._limits)
-        context, guard = self._pairs[boundary]
+        context, guard = self._met[boundary]
         if len(lexeme.spellings) == 1:
             return self._scan_literal(lexeme.spellings[0], boundary)
         endings = self._endings(lexeme, context if lexeme in self._looking_back else None)
 
+        # Three automata read the text in step: the lexeme's endings, the guard before it and the lookbehinds.
         def successors(
             key: tuple[tuple[int, int], int],
         ) -> Iterator[tuple[Ranges, tuple[tuple[int, int], int]]]:
@@ -74,7 +83,7 @@ class Boundaries:
 
     def _scan_literal(self, text: str, boundary: int) -> Scan:
         """Grammars list literals by the thousand, and a literal needs no automaton to find its end."""
-        context, guard = self._pairs[boundary]
+        context, guard = self._met[boundary]
         seen, guarded = follow(self._context_rows, context, text), follow(guard.transitions, 0, text)
         if seen is None or guarded is None:
             return ()
@@ -85,7 +94,7 @@ class Boundaries:
     def _find_endings(self, lexeme: Lexeme, context: int | None) -> Endings:
         if context is not None:
             return find_endings(lexeme, self._shared, self._contexts[context])
-        machine = Machine([lexeme.node], self._limits, lexeme.what)
+        machine = RegexMachine([lexeme.node], self._limits, lexeme.what)
         return find_endings(lexeme, machine, machine.text_start)
 
     def _boundary_after(self, context: int, guard: Dfa, state: int, added: Dfa) -> int | None:
@@ -93,9 +102,10 @@ class Boundaries:
         both = guard.after(state).intersect(added, limits=self._limits, what=what)
         if both.is_empty:
             return None
-        number = self._numbers.setdefault((context, both), len(self._pairs))
-        if number == len(self._pairs):
-            self._pairs.append((context, both))
+        boundary = _Boundary(context, both)
+        number = self._numbers.setdefault(boundary, len(self._met))
+        if number == len(self._met):
+            self._met.append(boundary)
         return number
 
 
@@ -113,9 +123,14 @@ def blank_texts(texts: Dfa) -> Dfa:
     return texts.intersect(Dfa((((shorthand_ranges(r"\s"), 0),),), frozenset({0})))
 
 
-# Within one ignored lexeme: its texts, the state in them, the boundary they lead to, and the length of the
-# current run of whitespace, or None where that is not counted.
-_Place: TypeAlias = tuple[Dfa, int, int, int | None]
+class _InIgnored(NamedTuple):
+    """A place within one ignored lexeme: `state` of its `texts`, which lead to the boundary `after`."""
+
+    texts: Dfa
+    state: int
+    after: int
+    # The length of the current run of whitespace, or None where that is not counted.
+    run: int | None
 
 
 class _IgnoredRuns:
@@ -128,7 +143,7 @@ class _IgnoredRuns:
     def scan(self, boundary: int, limits: Limits) -> Scan:
         bound = self._ignored.max_whitespace
         what = "%ignore" if bound is None else f"%ignore with max_ignored = {bound:,}"
-        start: frozenset[_Place] = frozenset({(Dfa.of_strings([""]), 0, boundary, 0)})
+        start = frozenset({_InIgnored(Dfa.of_strings([""]), state=0, after=boundary, run=0)})
         keys, rows = explore(start, self._successors, limits, what)
         ends: dict[int, set[int]] = defaultdict(set)
         for number, places in enumerate(keys):
@@ -137,25 +152,28 @@ class _IgnoredRuns:
                     ends[after].add(number)
         return _languages(rows, ends)
 
-    def _successors(self, places: frozenset[_Place]) -> list[tuple[Ranges, frozenset[_Place]]]:
+    def _successors(self, places: frozenset[_InIgnored]) -> list[tuple[Ranges, frozenset[_InIgnored]]]:
         # Sorted, so that boundaries are numbered alike in every run.
         ended = sorted({(after, run or 0) for texts, state, after, run in places if state in texts.accepting})
         begun = [place for after, run in ended for place in self._begin(after, run)]
         moves = [move for place in (*places, *begun) for move in self._moves(place)]
         return sorted(determinize(moves), key=lambda edge: edge[0])
 
-    def _begin(self, boundary: int, run: int) -> Iterator[_Place]:
+    def _begin(self, boundary: int, run: int) -> Iterator[_InIgnored]:
         for lexeme in self._ignored.lexemes:
             scan = self._boundaries.scan(lexeme, boundary)
             counted = self._ignored.max_whitespace is not None and any(self._is_spacing(t) for _, t in scan)
-            yield from ((texts, 0, after, run if counted else None) for after, texts in scan)
+            yield from (_InIgnored(texts, 0, after, run if counted else None) for after, texts in scan)
 
-    def _moves(self, place: _Place) -> Iterator[tuple[Ranges, _Place]]:
+    def _moves(self, place: _InIgnored) -> Iterator[tuple[Ranges, _InIgnored]]:
         texts, state, after, run = place
         for ranges, target in texts.transitions[state]:
             if run is None:
-                yield ranges, (texts, target, after, None)
+                yield ranges, _InIgnored(texts, target, after, None)
                 continue
-            yield common_ranges(ranges, shorthand_ranges(r"\S")), (texts, target, after, 0)
+            yield common_ranges(ranges, shorthand_ranges(r"\S")), _InIgnored(texts, target, after, 0)
             if run != self._ignored.max_whitespace:
-                yield common_ranges(ranges, shorthand_ranges(r"\s")), (texts, target, after, run + 1)
+                yield (
+                    common_ranges(ranges, shorthand_ranges(r"\s")),
+                    _InIgnored(texts, target, after, run + 1),
+                )

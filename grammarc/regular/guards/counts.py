@@ -9,7 +9,7 @@ from typing import TypeAlias
 from grammarc.grammar.expressions import EMPTY, Expression, Graph, Repeat, choice, sequence
 
 Steps: TypeAlias = dict[tuple[int, int], Expression]
-"""The texts that lead from one boundary to another."""
+"""For each pair of boundaries (before, after), the texts that lead from one to the other."""
 
 # The most edges spent on writing out the rounds that are required.
 _MAX_UNROLLED_EDGES = 20_000

@@ -8,7 +8,16 @@ from typing import TypeAlias
 
 from grammarc.grammar.expressions import Ranges
 from grammarc.regular.dfa import Dfa, Edges, explore
-from grammarc.regular.regex.machine import ALWAYS, DONE, MATCHED, Context, Machine, Thread, Threads, assume
+from grammarc.regular.regex.machine import (
+    ALWAYS,
+    DONE,
+    MATCHED,
+    Context,
+    RegexMachine,
+    Thread,
+    Threads,
+    assume,
+)
 from grammarc.regular.regex.tree import Node
 from grammarc_runtime.base.errors import GrammarError, Location
 
@@ -46,12 +55,13 @@ class Endings:
     guards: dict[int, Dfa]
 
 
-def find_endings(lexeme: Lexeme, machine: Machine, context: Context) -> Endings:
+def find_endings(lexeme: Lexeme, machine: RegexMachine, context: Context) -> Endings:
     def successors(state: _State) -> Iterator[tuple[Ranges, _State]]:
-        if running := _still_running(state[0]):
-            for ranges, (threads, following) in machine.moves(running, state[1]):
-                if threads:
-                    yield ranges, (_up_to_match(threads), following)
+        threads, here = state
+        if running := _still_running(threads):
+            for ranges, (moved, following) in machine.moves(running, here):
+                if moved:
+                    yield ranges, (_up_to_match(moved), following)
 
     start = (_up_to_match(machine.begin(lexeme.node, context)), context)
     states, rows = explore(start, successors, machine.limits, lexeme.what)

@@ -15,7 +15,7 @@ END_OF_TEXT = 1
 
 
 @dataclass(frozen=True)
-class Routine:
+class Subnetwork:
     """A rule's first and last state. A counted one loops at `entry`, with no regard for its `count`."""
 
     entry: int
@@ -24,7 +24,7 @@ class Routine:
     count: Repeat | None = None
 
 
-class Network:
+class LexemeNetwork:
     """The rules that `root` reaches. Their bodies hold only references, to rules or to `symbols`.
 
     `edges[state]` lists (name, target), with None for an empty edge. `upcoming[state]` has END_OF_TEXT, and
@@ -33,7 +33,7 @@ class Network:
 
     def __init__(self, rules: Mapping[str, Rule], root: str, symbols: Mapping[str, Lexeme | Ignored]) -> None:
         self.symbols = symbols
-        self.routines: dict[str, Routine] = {}
+        self.subnetworks: dict[str, Subnetwork] = {}
         self.edges: list[list[tuple[str | None, int]]] = []
         # Ignored ones come first, so that the many states at which only they can come have short bitsets.
         ignored = [part for each in symbols.values() if isinstance(each, Ignored) for part in each.lexemes]
@@ -42,9 +42,10 @@ class Network:
         self._pending = [root]
         while self._pending:
             name = self._pending.pop()
-            if name not in self.routines and name not in symbols:
-                routine = self.routines[name] = Routine(self._state(), self._state(), self._rules[name])
-                self._connect(routine.rule.body, routine.entry, routine.exit)
+            if name not in self.subnetworks and name not in symbols:
+                entry, end = self._state(), self._state()
+                self.subnetworks[name] = Subnetwork(entry, end, self._rules[name])
+                self._connect(self._rules[name].body, entry, end)
         self.nullable = self._find_nullable()
         self.upcoming = self._find_upcoming(root)
         self.lexemes = list(self._numbers)
@@ -82,13 +83,13 @@ class Network:
                 name, each = f"%count{entry}", f"%item{entry}"
                 self._rules[each] = Rule(item)
                 count = Repeat(RuleReference(each), minimum, maximum, location)
-                self.routines[name] = Routine(entry, end, Rule(count), count)
+                self.subnetworks[name] = Subnetwork(entry, end, Rule(count), count)
                 self._connect(count.item, entry, entry)
                 self.edges[entry].append((None, end))
                 self.edges[source].append((name, target))
 
     def _find_nullable(self) -> set[str]:
-        rules = {name: routine.rule for name, routine in self.routines.items()}
+        rules = {name: subnetwork.rule for name, subnetwork in self.subnetworks.items()}
         for name, symbol in self.symbols.items():
             rules[name] = Rule(
                 EMPTY if isinstance(symbol, Ignored) or symbol.node.min_width == 0 else NOTHING
@@ -98,20 +99,21 @@ class Network:
 
     def _find_upcoming(self, root: str) -> list[int]:
         bits = [0] * len(self.edges)
+        # Each holds (giver, receiver): what can come next at the first state can come next at the second.
         skips, entries, returns = [], [], []
         for source, edges in enumerate(self.edges):
             for name, target in edges:
                 if name is None or name in self.nullable:
                     skips.append((target, source))
-                if name in self.routines:
-                    entries.append((self.routines[name].entry, source))
-                    returns.append((target, self.routines[name].exit))
+                if name in self.subnetworks:
+                    entries.append((self.subnetworks[name].entry, source))
+                    returns.append((target, self.subnetworks[name].exit))
                 elif name is not None:
                     symbol = self.symbols[name]
                     for lexeme in symbol.lexemes if isinstance(symbol, Ignored) else (symbol,):
                         bits[source] |= 2 << self._numbers.setdefault(lexeme, len(self._numbers))
         # What follows a rule at one call must not flow out through its entry to the other calls.
         spread(bits, skips + entries)
-        bits[self.routines[root].exit] |= END_OF_TEXT
+        bits[self.subnetworks[root].exit] |= END_OF_TEXT
         spread(bits, skips + returns)
         return bits

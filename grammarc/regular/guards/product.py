@@ -1,8 +1,9 @@
 """Copies each rule for the boundaries that it can begin and end at.
 
 First the network is walked together with the boundaries. Wherever two boundaries treat all the upcoming
-lexemes alike, one stands for both, which drops most guards at once. Then the copies that lie on a way from
-the start of the text to its end are written out.
+lexemes alike, one is the *stand-in* for both, which drops most guards at once: "no letter next" says nothing
+where only a comma can come. Then the copies that lie on a way from the start of the text to its end are
+written out.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from grammarc.regular.dfa import Dfa, set_bits
 from grammarc.regular.guards.boundaries import START, Boundaries
 from grammarc.regular.guards.counts import Steps, repeat_steps
 from grammarc.regular.guards.lexemes import Ignored, Lexeme
-from grammarc.regular.guards.network import END_OF_TEXT, Network
+from grammarc.regular.guards.network import END_OF_TEXT, LexemeNetwork
 from grammarc_runtime.base.errors import Location
 from grammarc_runtime.base.limits import Limits, limit_error
 
@@ -32,6 +33,8 @@ _EMPTY_TEXT = Dfa.of_strings([""])
 
 
 class _Copy(NamedTuple):
+    """Those texts of a rule that lead from one boundary to another."""
+
     rule: str
     before: int
     after: int
@@ -47,41 +50,50 @@ class _Piece(NamedTuple):
 _Label: TypeAlias = _Copy | _Piece | None
 
 
+class _Caller(NamedTuple):
+    invocation: _Invocation
+    source: _Node
+    returns_to: int
+
+
 @dataclass(eq=False)
-class _Call:
-    """A rule entered at one boundary. `callers` holds each calling node and the state that it returns to."""
+class _Invocation:
+    """A rule entered at the boundary `before`. `afters` are the boundaries at which it is known to end."""
 
     rule: str
     before: int
+    # For each node that has been reached, the (source, label) of each edge into it.
     incoming: dict[_Node, list[tuple[_Node, _Label]]] = field(default_factory=dict)
     afters: list[int] = field(default_factory=list)
-    callers: list[tuple[_Call, _Node, int]] = field(default_factory=list)
+    callers: list[_Caller] = field(default_factory=list)
 
 
 def compile_guards(
     rules: Mapping[str, Rule], root: str, symbols: Mapping[str, Lexeme | Ignored], limits: Limits
 ) -> dict[str, Rule]:
-    """Context-free rules for the same language, with the same `root`. See `Network` for the arguments."""
-    walk = _Walk(Network(rules, root, symbols), limits)
+    """Context-free rules for the same language, with the same `root`. `LexemeNetwork` has the arguments."""
+    walk = _Walk(LexemeNetwork(rules, root, symbols), limits)
     call = walk.finish(root)
-    writer = _Writer(walk)
+    writer = _CopyWriter(walk)
     ends = [after for after in call.afters if walk.boundaries.may_end(after)]
     body = choice(*(writer.expression(_Copy(root, START, after)) for after in ends))
     return {root: Rule(body, None, rules[root].location), **writer.finish()}
 
 
 class _Walk:
-    def __init__(self, network: Network, limits: Limits) -> None:
+    """Finds every node that the start of the text leads to, in each invocation of each rule."""
+
+    def __init__(self, network: LexemeNetwork, limits: Limits) -> None:
         self.network, self.limits = network, limits
         self.boundaries = Boundaries(network.lexemes, limits)
-        self.calls: dict[tuple[str, int], _Call] = {}
-        self._pending: list[tuple[_Call, _Node]] = []
+        self.calls: dict[tuple[str, int], _Invocation] = {}
+        self._pending: list[tuple[_Invocation, _Node]] = []
         self._stand_ins: dict[int, dict[Hashable, int]] = {}
         self._stand_in = cache(self._find_stand_in)
         self._pieces = cache(self._find_pieces)
         self._states_left = limits.max_states
 
-    def finish(self, root: str) -> _Call:
+    def finish(self, root: str) -> _Invocation:
         first = self._enter(root, START)
         for call, node in self._pending:
             self._visit(call, node)
@@ -92,33 +104,33 @@ class _Walk:
         if self._states_left < 0:
             raise limit_error(self.limits, "max_states", "keeping track of where terminals may end")
 
-    def _visit(self, call: _Call, node: _Node) -> None:
+    def _visit(self, call: _Invocation, node: _Node) -> None:
         state, boundary = node
-        if state == self.network.routines[call.rule].exit:
+        if state == self.network.subnetworks[call.rule].exit:
             call.afters.append(boundary)
             for caller, source, target in call.callers:
                 self._link(caller, source, _Copy(call.rule, call.before, boundary), target, boundary)
         for name, target in self.network.edges[state]:
             if name is None:
                 self._link(call, node, None, target, boundary)
-            elif name in self.network.routines:
+            elif name in self.network.subnetworks:
                 callee = self._enter(name, boundary)
-                callee.callers.append((call, node, target))
+                callee.callers.append(_Caller(call, node, target))
                 for after in callee.afters:
                     self._link(call, node, _Copy(name, callee.before, after), target, after)
             else:
                 for after, texts in self._pieces(name, boundary, self.network.upcoming[target]):
                     self._link(call, node, _Piece(name, texts), target, after)
 
-    def _enter(self, rule: str, boundary: int) -> _Call:
-        entry = self.network.routines[rule].entry
+    def _enter(self, rule: str, boundary: int) -> _Invocation:
+        entry = self.network.subnetworks[rule].entry
         before = self._stand_in(boundary, self.network.upcoming[entry])
         if (rule, before) not in self.calls:
-            call = self.calls[rule, before] = _Call(rule, before, {(entry, before): []})
+            call = self.calls[rule, before] = _Invocation(rule, before, {(entry, before): []})
             self._pending.append((call, (entry, before)))
         return self.calls[rule, before]
 
-    def _link(self, call: _Call, source: _Node, label: _Label, state: int, boundary: int) -> None:
+    def _link(self, call: _Invocation, source: _Node, label: _Label, state: int, boundary: int) -> None:
         self.spend(_STATES_PER_EDGE)
         target = (state, self._stand_in(boundary, self.network.upcoming[state]))
         if target not in call.incoming:
@@ -144,12 +156,13 @@ class _Walk:
         return self._stand_ins[upcoming].setdefault(self._behaviour(boundary, upcoming), boundary)
 
     def _behaviour(self, boundary: int, upcoming: int) -> Hashable:
+        """All that the upcoming lexemes, and the end of the text, can find out about a boundary."""
         scans = [self.boundaries.scan(self.network.lexemes[bit], boundary) for bit in set_bits(upcoming >> 1)]
         self.spend(len(scans) + sum(len(texts.transitions) for scan in scans for _, texts in scan) // 16)
         return bool(upcoming & END_OF_TEXT) and self.boundaries.may_end(boundary), *scans
 
 
-class _Writer:
+class _CopyWriter:
     def __init__(self, walk: _Walk) -> None:
         self._walk = walk
         self._rules: dict[str, Rule] = {}
@@ -158,8 +171,8 @@ class _Writer:
 
     def finish(self) -> dict[str, Rule]:
         for name, copy in self._copies:
-            routine = self._walk.network.routines[copy.rule]
-            self._rules[name] = Rule(self._body(copy), routine.rule.label, routine.rule.location)
+            subnetwork = self._walk.network.subnetworks[copy.rule]
+            self._rules[name] = Rule(self._body(copy), subnetwork.rule.label, subnetwork.rule.location)
         return self._rules
 
     def _expression(self, label: _Label) -> Expression:
@@ -180,7 +193,8 @@ class _Writer:
             fitting = filter(texts.matches, symbol.spellings)
             body = choice(*(Text(text, True, symbol.location) for text in fitting))
         elif symbol.node.min_width == symbol.node.max_width == 1:
-            body = Characters(texts.transitions[0][0][0], symbol.location)
+            [(ranges, _)] = texts.transitions[0]
+            body = Characters(ranges, symbol.location)
         else:
             body = texts.to_expression(lambda ranges: Characters(ranges, symbol.location))
         if symbol.label is None and not isinstance(body, Graph):
@@ -196,9 +210,9 @@ class _Writer:
         return RuleReference(name)
 
     def _body(self, copy: _Copy) -> Expression:
-        routine = self._walk.network.routines[copy.rule]
+        subnetwork = self._walk.network.subnetworks[copy.rule]
         incoming = self._walk.calls[copy.rule, copy.before].incoming
-        last = (routine.exit, copy.after)
+        last = (subnetwork.exit, copy.after)
         nodes, seen, edges = [last], {last}, []
         for target in nodes:
             for source, label in incoming[target]:
@@ -207,18 +221,18 @@ class _Writer:
                     seen.add(source)
                     nodes.append(source)
         self._walk.spend(len(edges))
-        if routine.count is None:
-            order = dict.fromkeys([(routine.entry, copy.before), *sorted(nodes)])
+        if subnetwork.count is None:
+            order = dict.fromkeys([(subnetwork.entry, copy.before), *sorted(nodes)])
             numbers = {node: number for number, node in enumerate(order)}
             numbered = [(numbers[source], texts, numbers[target]) for source, texts, target in edges]
             return Graph(tuple(sorted(numbered, key=lambda edge: edge[0])), frozenset({numbers[last]}))
         steps: Steps = {}
         for (_, before), texts, (state, after) in edges:
-            if state == routine.entry:
+            if state == subnetwork.entry:
                 steps[before, after] = (
                     choice(steps[before, after], texts) if (before, after) in steps else texts
                 )
-        assert isinstance(routine.count.item, RuleReference)
-        nullable = routine.count.item.rule in self._walk.network.nullable
+        assert isinstance(subnetwork.count.item, RuleReference)
+        nullable = subnetwork.count.item.rule in self._walk.network.nullable
         ends = {boundary for (_, boundary), _ in incoming[last]}
-        return repeat_steps(steps, routine.count, copy.before, ends, nullable=nullable, name=self._name)
+        return repeat_steps(steps, subnetwork.count, copy.before, ends, nullable=nullable, name=self._name)

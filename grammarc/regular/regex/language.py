@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from grammarc.grammar.source import Source
 from grammarc.regular.dfa import Dfa
-from grammarc.regular.regex.machine import Machine
+from grammarc.regular.regex.machine import RegexMachine
 from grammarc.regular.regex.parser import ANY, TEXT_END, check_groups, parse_pattern
 from grammarc.regular.regex.tree import Loop, Node, concat
 from grammarc_runtime.base.limits import Limits
@@ -34,5 +34,5 @@ def describe_pattern(pattern: str) -> str:
 
 
 def _prefix_language(node: Node, limits: Limits, what: str) -> Dfa:
-    machine = Machine([node], limits, what)
+    machine = RegexMachine([node], limits, what)
     return machine.language(machine.begin(node, machine.text_start), machine.text_start)

@@ -1,13 +1,19 @@
 """Runs every path of a backtracking matcher at once, so that its states can be listed.
 
-- A *todo* is what is left of a regex: a number for a linked list of frames. `DONE` is the empty list.
-- A *thread* is a todo that begins with a character set, or is `DONE`, with the conditions it has assumed.
-- A *condition* says that a set of threads will, or will not, reach `DONE` on the text to come. Lookahead adds
-  one, and each character read moves its threads on too, until it is settled.
+- A *todo* is what is left of a regex: a number for a linked list of *frames*, each a node of the regex or a
+  note of how far a loop or an atomic group has got. `DONE` is the empty list.
+- A *thread* is (todo, conditions), where the todo begins with a character set, or is `DONE`.
+- A *condition* is (wanted, threads): one of those threads will reach `DONE` on the text to come or, if it is
+  not `wanted`, none will. Lookahead adds one, and each character moves its threads on until it is settled.
 - A *context* holds, for each lookbehind, the threads begun at all earlier positions. The lookbehind is true
   where one of them is `DONE`.
+- A *part* is a mask of `CharacterClasses`: characters that all the threads at hand treat alike.
 
-Threads in a tuple are in the order in which `re` would try them.
+`(?!ab)[a-z]+` begins with one thread, which has `[a-z]+` to do on condition that `ab` fails. After "a" the
+condition is that `b` fails. A "b" then ends the thread, and any other letter frees it of its condition.
+
+Threads in a tuple are in the order in which `re` would try them. They and their conditions are plain tuples,
+because making and hashing them is most of the work.
 """
 
 from __future__ import annotations
@@ -16,7 +22,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from grammarc.grammar.expressions import Ranges
-from grammarc.regular.dfa import Alphabet, Dfa
+from grammarc.regular.dfa import CharacterClasses, Dfa
 from grammarc.regular.regex.tree import Atomic, Branch, Concat, Look, Loop, Node, Set, most_copies, nodes
 from grammarc_runtime.base.limits import Limits, limit_error
 
@@ -36,23 +42,32 @@ _CONDITIONS_PER_STEP = 4
 
 
 class _Round(NamedTuple):
-    """The end of a round of a loop. `re` leaves a loop after an optional round that read nothing."""
+    """The end of a round of a loop, after `count` rounds.
+
+    `re` leaves a loop after an optional round that read nothing, so a round that might is *watched*.
+    """
 
     loop: Loop
     count: int  # type: ignore[assignment]
     watched: bool
 
 
-class _Within(NamedTuple):
+class _InAtomicGroup(NamedTuple):
     """What is left of an atomic group."""
 
     todo: int
 
 
-_Frame: TypeAlias = Node | _Round | _Within
+_Frame: TypeAlias = Node | _Round | _InAtomicGroup
+_Attempt: TypeAlias = tuple[int, Conditions | None, int | None]
+"""(todo, conditions, fresh): a thread on its way to its next character set.
+
+The conditions are None if they contradict each other. `fresh` counts the watched rounds that began at this
+position, and is None once the thread has arrived.
+"""
 
 
-class Machine:
+class RegexMachine:
     """The states of some regexes that read one text. `what` names them in a LimitError."""
 
     def __init__(self, roots: Sequence[Node], limits: Limits, what: str) -> None:
@@ -60,8 +75,8 @@ class Machine:
         if any(most_copies(root) > limits.max_regex_states for root in roots):
             raise limit_error(limits, "max_regex_states", what)
         every = [node for root in roots for node in nodes(root)]
-        self._alphabet = Alphabet(node.ranges for node in every if isinstance(node, Set))
-        self._masks = {node: self._alphabet.masks[node.ranges] for node in every if isinstance(node, Set)}
+        self._classes = CharacterClasses(node.ranges for node in every if isinstance(node, Set))
+        self._masks = {node: self._classes.masks[node.ranges] for node in every if isinstance(node, Set)}
         # Inner lookbehinds come first, because outer ones read their value at the same position.
         behind = dict.fromkeys(
             node.item for node in reversed(every) if isinstance(node, Look) and node.behind
@@ -80,28 +95,32 @@ class Machine:
 
     def moves(self, threads: Threads, context: Context) -> Iterator[tuple[Ranges, tuple[Threads, Context]]]:
         """The threads and the context after each class of characters, also where no thread is left."""
-        for part in self._alphabet.split(self._masks_read([threads, *context])):
+        for part in self._classes.split(self._masks_read([threads, *context])):
             following = self._next_context(context, part)
-            yield self._alphabet.ranges(part), (self._step(threads, part, following), following)
+            yield self._classes.ranges(part), (self._step(threads, part, following), following)
 
     def language(self, threads: Iterable[Thread], context: Context) -> Dfa:
         """The texts on which one of the threads gets done, at the end or before it."""
 
         def successors(key: tuple[ThreadSet, Context]) -> Iterator[tuple[Ranges, tuple[ThreadSet, Context]]]:
-            for ranges, (moved, following) in self.moves(tuple(key[0]), key[1]):
+            running, here = key
+            for ranges, (moved, following) in self.moves(tuple(running), here):
                 if moved:
                     yield ranges, (_unordered(moved), following)
 
+        def accepts(key: tuple[ThreadSet, Context]) -> bool:
+            running, _ = key
+            return _done_at_end(running)
+
         start = (_unordered(threads), context)
-        return Dfa.build(
-            start, successors, lambda key: _done_at_end(key[0]), limits=self.limits, what=self.what
-        )
+        return Dfa.build(start, successors, accepts, limits=self.limits, what=self.what)
 
     def _masks_read(self, groups: list[Iterable[Thread]]) -> set[int]:
         masks, seen = set(), set()
         while groups:
             for todo, conditions in groups.pop():
-                masks.add(self._read(todo)[0])
+                mask, _ = self._read(todo)
+                masks.add(mask)
                 for _, inner in conditions:
                     if inner not in seen:
                         seen.add(inner)
@@ -111,8 +130,9 @@ class Machine:
     def _next_context(self, context: Context, part: int) -> Context:
         following: Context = ()
         for item, threads in zip(self._lookbehinds, context, strict=True):
-            running = (thread for thread in threads if thread[0] != DONE)
-            following += (frozenset((*self._step(running, part, following), *self.begin(item, following))),)
+            running = ((todo, conditions) for todo, conditions in threads if todo != DONE)
+            moved, begun = self._step(running, part, following), self.begin(item, following)
+            following = (*following, frozenset(moved + begun))
         return following
 
     def _step(self, threads: Iterable[Thread], part: int, context: Context) -> Threads:
@@ -146,9 +166,9 @@ class Machine:
         """The characters that a thread takes, and what it has to do after one."""
         if todo not in self._reads:
             frame, rest = self._frames[todo]
-            if isinstance(frame, _Within):
+            if isinstance(frame, _InAtomicGroup):
                 mask, inner = self._read(frame.todo)
-                self._reads[todo] = mask, self._push(_Within(inner), rest)
+                self._reads[todo] = mask, self._push(_InAtomicGroup(inner), rest)
             else:
                 assert isinstance(frame, Set)
                 self._reads[todo] = self._masks[frame], rest
@@ -160,24 +180,23 @@ class Machine:
             return known
         threads: dict[Thread, None] = {}
         seen = set()
-        # `fresh` counts the watched rounds that began at this position; None marks a finished thread.
-        pending: list[tuple[int, Conditions | None, int | None]] = [(start, ALWAYS, 0)]
+        pending: list[_Attempt] = [(start, ALWAYS, 0)]
         while pending:
-            todo, conditions, fresh = path = pending.pop()
-            if conditions is None or path in seen:
+            attempt = pending.pop()
+            todo, conditions, fresh = attempt
+            if conditions is None or attempt in seen:
                 continue
-            seen.add(path)
+            seen.add(attempt)
             self._spend(4)
-            if fresh is None or todo == DONE or isinstance(self._frames[todo][0], Set):
+            frame, _ = self._frames[todo]
+            if fresh is None or todo == DONE or isinstance(frame, Set):
                 threads[todo, conditions] = None
             else:
                 pending.extend(reversed(list(self._expand(todo, conditions, fresh, context))))
         self._closures[start, context] = tuple(threads)
         return self._closures[start, context]
 
-    def _expand(
-        self, todo: int, conditions: Conditions, fresh: int, context: Context
-    ) -> Iterator[tuple[int, Conditions | None, int | None]]:
+    def _expand(self, todo: int, conditions: Conditions, fresh: int, context: Context) -> Iterator[_Attempt]:
         """The ways past a todo's first frame, in order of preference."""
         frame, rest = self._frames[todo]
         match frame:
@@ -188,7 +207,7 @@ class Machine:
             case Branch(items):
                 yield from ((self._push(item, rest), conditions, fresh) for item in items)
             case Loop():
-                yield self._push(_Round(frame, 0, False), rest), conditions, fresh
+                yield self._push(_Round(frame, count=0, watched=False), rest), conditions, fresh
             case _Round(watched=True) if fresh:
                 yield rest, conditions, fresh - 1
             case _Round(loop, count):
@@ -202,13 +221,14 @@ class Machine:
                 if optional and not loop.lazy:
                     yield rest, conditions, fresh
             case Look(item, behind=True):
-                ended = (thread for thread in context[self._lookbehinds[item]] if thread[0] == DONE)
+                begun_earlier = context[self._lookbehinds[item]]
+                ended = ((left, assumed) for left, assumed in begun_earlier if left == DONE)
                 yield rest, assume(conditions, not frame.negated, ended), fresh
             case Look(item):
                 yield rest, assume(conditions, not frame.negated, self.begin(item, context)), fresh
             case Atomic(item):
-                yield self._push(_Within(self._push(item, DONE)), rest), conditions, fresh
-            case _Within(inner):
+                yield self._push(_InAtomicGroup(self._push(item, DONE)), rest), conditions, fresh
+            case _InAtomicGroup(inner):
                 threads = self._closure(inner, context)
                 for rank, (target, assumed) in enumerate(threads):
                     self._spend(rank + (len(conditions) + len(assumed)) // _CONDITIONS_PER_STEP)
@@ -216,7 +236,7 @@ class Machine:
                     if target == DONE:
                         yield rest, first, fresh
                     else:
-                        yield self._push(_Within(target), rest), first, None
+                        yield self._push(_InAtomicGroup(target), rest), first, None
 
     def _push(self, frame: _Frame, rest: int) -> int:
         number = self._numbers.setdefault((frame, rest), len(self._frames))
