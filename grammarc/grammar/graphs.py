@@ -154,7 +154,8 @@ def equivalent_states(edges: Sequence[Sequence[Edge]], finals: set[int]) -> list
     while stale:
         groups: dict[tuple[int, tuple[Edge, ...]], list[int]] = {}
         for state in stale:
-            groups.setdefault((block[state], edges_to_blocks(edges[state], block)), []).append(state)
+            if len(members[block[state]]) > 1:
+                groups.setdefault((block[state], edges_to_blocks(edges[state], block)), []).append(state)
         stale = set()
         for group in sorted(groups.values(), key=len):
             home = block[group[0]]

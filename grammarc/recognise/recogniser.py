@@ -34,7 +34,7 @@ from grammarc_runtime.base.errors import VocabularyError
 _MAX_CACHED_ITEMS = 200_000
 _LABELS_KEPT = 6
 
-# Plain tuples, because making and hashing them is most of the work. A place is an item without its frame.
+# A place is an item without its frame. Plain tuples are several times quicker to make than named ones.
 _Place: TypeAlias = tuple[RuleState, int]
 Item: TypeAlias = tuple[RuleState, int, "_Frame"]
 _Labels: TypeAlias = tuple[str, ...]

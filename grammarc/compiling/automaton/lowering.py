@@ -14,14 +14,15 @@ from grammarc.grammar.expressions import (
     Choice,
     Expression,
     Graph,
+    Ranges,
     Repeat,
     RuleReference,
     Sequence,
     Text,
     Token,
     children,
-    intersect_ranges,
 )
+from grammarc.regular.dfa import common_ranges
 
 # A repeat heavier than this is counted, not unrolled. A plain state weighs 1.
 _HEAVIEST_UNROLLED = 128
@@ -55,6 +56,11 @@ def _weight(expression: Expression) -> int:
                 return weight
             return weight * copies if weight * copies <= _HEAVIEST_UNROLLED else _CALL_WEIGHT
     return 1 + sum(map(_weight, children(expression)))
+
+
+def _has_many_beyond_ascii(ranges: Ranges) -> bool:
+    _, high = ranges[-1 - _MOST_INLINE_RANGES]
+    return high > 0x7F
 
 
 class _FsaBuilder:
@@ -150,9 +156,9 @@ class _FsaBuilder:
 
     def _characters(self, characters: Characters, source: int, target: int) -> None:
         ranges = characters.ranges
-        if sum(high > 0x7F for _, high in ranges[-1 - _MOST_INLINE_RANGES :]) > _MOST_INLINE_RANGES:
-            self._edge(source, self.call(Characters(intersect_ranges(ranges, _NON_ASCII))), target)
-            ranges = intersect_ranges(ranges, _ASCII)
+        if len(ranges) > _MOST_INLINE_RANGES and _has_many_beyond_ascii(ranges):
+            self._edge(source, self.call(Characters(common_ranges(ranges, _NON_ASCII))), target)
+            ranges = common_ranges(ranges, _ASCII)
         self._tree(encode_ranges(ranges), source, target)
 
     def _tree(self, tree: Tree, source: int, target: int) -> None:

@@ -50,10 +50,10 @@ def remove_unproductive(network: Network) -> bool:
     """Remove the edges that no sentence uses, and return whether any sentence is left."""
     productive = _productive_rules(network.rules)
     for rule in network.rules:
-        rule.edges = [
-            [(label, end) for label, end in edges if label > 0 or ~label in productive]
-            for edges in rule.edges
-        ]
+        if barren_calls := {~callee for callee in rule.callees() if callee not in productive}:
+            rule.edges = [
+                [(label, end) for label, end in edges if label not in barren_calls] for edges in rule.edges
+            ]
         rule.drop_dead_ends()
     root = network.rules[network.root]
     return network.root in productive or root.start in root.finals

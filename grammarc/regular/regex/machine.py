@@ -10,10 +10,10 @@
 - A *part* is a mask of `CharacterClasses`: characters that all the threads at hand treat alike.
 
 `(?!ab)[a-z]+` begins with one thread, which has `[a-z]+` to do on condition that `ab` fails. After "a" the
-condition is that `b` fails. A "b" then ends the thread, and any other letter frees it of its condition.
+condition is that `b` fails. Then a "b" ends the thread, and any other letter frees it of its condition.
 
 Threads in a tuple are in the order in which `re` would try them. They and their conditions are plain tuples,
-because making and hashing them is most of the work.
+which are several times quicker to make than named ones.
 """
 
 from __future__ import annotations

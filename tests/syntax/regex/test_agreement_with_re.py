@@ -7,8 +7,9 @@ import interegular
 import pytest
 
 import grammarc
-from grammarc.regular.regex.language import regex_dfa, structure
+from grammarc.regular.regex.language import regex_dfa
 from grammarc.regular.regex.parser import parse_pattern
+from grammarc.syntax.regex import structure
 from support.regexes import random_regex, seeds, texts_up_to
 
 TEXTS = texts_up_to(4, "ab-\n")
