@@ -41,7 +41,7 @@ def graph_grammars(draw):
 
 
 def check_a_walk(grammar, alphabet, choices):
-    plain, text = reference.RuleReference(grammar, BYTES), ""
+    plain, text = reference.Reference(grammar, BYTES), ""
     assert ("root" in productive_rules(grammar)) == bool(plain.allowed([]))
     for choice in choices:
         assert grammar.accepts(text) == plain.is_complete(text.encode())
