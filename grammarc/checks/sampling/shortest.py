@@ -39,7 +39,7 @@ class Distance(NamedTuple):
     edges: int
 
 
-class _Offer(NamedTuple):
+class _OfferedText(NamedTuple):
     """A text of `expression`, made of the shortest texts of `parts`. Of equal lengths, the earliest wins."""
 
     length: int
@@ -55,7 +55,7 @@ class Shortest:
         # By identity. An expression that derives nothing is in neither.
         self.lengths: dict[int, int] = {}
         self.parts: dict[int, tuple[Expression, ...]] = {}
-        self._queue: list[_Offer] = []
+        self._queue: list[_OfferedText] = []
         self._arrivals = count()
         self._settle()
 
@@ -81,7 +81,7 @@ class Shortest:
         return "".join(pieces)
 
     def _offer(self, expression: Expression, length: int, parts: Iterable[Expression] = ()) -> None:
-        offer = _Offer(min(length, ENDLESS), next(self._arrivals), expression, tuple(parts))
+        offer = _OfferedText(min(length, ENDLESS), next(self._arrivals), expression, tuple(parts))
         heapq.heappush(self._queue, offer)
 
     def _settle(self) -> None:
