@@ -15,7 +15,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        # The oldest and the newest that `requires-python` allows.
+        # The oldest and the newest that we support.
         python: ["3.11", "3.14"]
     env:
       # pip's cache keeps the wheel of llama.cpp, and the next runner may have another processor.
