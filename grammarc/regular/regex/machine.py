@@ -22,6 +22,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple, TypeAlias
 
 from grammarc.grammar.expressions import Ranges
+from grammarc.grammar.nesting import deeply_recursive
 from grammarc.regular.dfa import CharacterClasses, Dfa
 from grammarc.regular.regex.tree import Atomic, Branch, Concat, Look, Loop, Node, Set, most_copies, nodes
 from grammarc_runtime.base.limits import Limits, limit_error
@@ -174,6 +175,7 @@ class RegexMachine:
                 self._reads[todo] = self._masks[frame], rest
         return self._reads[todo]
 
+    @deeply_recursive
     def _closure(self, start: int, context: Context) -> Threads:
         """The threads that `start` leads to without reading."""
         if (known := self._closures.get((start, context))) is not None:
@@ -265,6 +267,7 @@ def _unordered(threads: Iterable[Thread]) -> ThreadSet:
     return _SUCCESS if MATCHED in group else group
 
 
+@deeply_recursive
 def _done_at_end(threads: ThreadSet) -> bool:
     return any(
         todo == DONE and all(_done_at_end(inner) == wanted for wanted, inner in conditions)

@@ -9,9 +9,10 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from grammarc.grammar.expressions import Ranges
+from grammarc.grammar.nesting import deeply_recursive
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,8 +22,15 @@ class Set:
     max_width = 1
 
 
+class _Measured:
+    """Widths are found as a node is made, from those of its parts, so that asking for one never recurses."""
+
+    def __post_init__(self: Any) -> None:
+        _ = self.min_width, self.max_width
+
+
 @dataclass(frozen=True, eq=False)
-class Concat:
+class Concat(_Measured):
     items: tuple[Node, ...]
 
     @cached_property
@@ -35,7 +43,7 @@ class Concat:
 
 
 @dataclass(frozen=True, eq=False)
-class Branch:
+class Branch(_Measured):
     """The options, of which there is at least one, in order of preference."""
 
     items: tuple[Node, ...]
@@ -50,7 +58,7 @@ class Branch:
 
 
 @dataclass(frozen=True, eq=False)
-class Loop:
+class Loop(_Measured):
     item: Node
     minimum: int
     maximum: int | None
@@ -79,7 +87,7 @@ class Look:
 
 
 @dataclass(frozen=True, eq=False)
-class Atomic:
+class Atomic(_Measured):
     """Only the preferred match of the item."""
 
     item: Node
@@ -138,6 +146,7 @@ def looks_back(root: Node) -> bool:
     return False
 
 
+@deeply_recursive
 def most_copies(node: Node) -> int:
     """How many times its most repeated part would be written out, if counts were unrolled."""
     inner = max(map(most_copies, parts(node)), default=1)
