@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import re
 import unicodedata
-import warnings
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -24,6 +23,7 @@ from grammarc.regular.dfa import CharacterClasses, Dfa, set_bits
 from grammarc.regular.guards.boundaries import START, Boundaries, blank_texts
 from grammarc.regular.guards.lexemes import Ignored
 from grammarc.regular.guards.network import LexemeNetwork
+from grammarc.regular.regex.parser import quiet_about
 from grammarc.regular.regex.tree import looks_back
 from grammarc.syntax.lark.definitions import Definitions
 from grammarc.syntax.lark.reader import lexeme_of
@@ -144,8 +144,7 @@ class TerminalChecks:
 
     def _taken(self, name: str, own: str, following: str) -> int:
         """How many characters of `following` a terminal reads after a text of its own."""
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
+        with quiet_about(self._terminals[name].regex):
             match = re.match(self._terminals[name].regex, own + following)
         return max(match.end() - len(own), 0) if match else 0
 

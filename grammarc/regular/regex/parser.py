@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import warnings
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from re import _constants, _parser  # type: ignore[attr-defined, unused-ignore]
 from typing import Any
 
@@ -24,6 +25,8 @@ LINE_START = Look(_NOT_NEWLINE, behind=True, negated=True)
 LINE_END = Look(_NOT_NEWLINE, negated=True)
 LAST_LINE_END = Look(Concat((Loop(Set(((10, 10),)), 0, 1), TEXT_END)))
 
+# What `re` warns of: possible nested sets and set operations, and in Python 3.11 odd numbers of groups.
+_ODD_CLASS = re.compile(r"\[\[|--|&&|~~|\|\||\(\?\(")
 _GROUPS = r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+|\(\?#[^)]*+\)?|(?P<open>\()|(?P<close>\))"
 _PLAIN_GROUPS, _VERBOSE_GROUPS = (re.compile(_GROUPS + more, re.DOTALL) for more in ("", r"|#[^\n]*"))
 VERBOSE_FLAG = re.compile(r"\(\?[a-zA-Z]*x")
@@ -42,11 +45,18 @@ def check_groups(pattern: str, flags: int, limits: Limits, locate: Callable[[int
     check_brackets(pattern, _VERBOSE_GROUPS if has_comments else _PLAIN_GROUPS, limits, locate)
 
 
+def quiet_about(*patterns: str) -> AbstractContextManager[object]:
+    """Hide what `re` says of classes such as [[:alpha:]], which lint reports with their position.
+
+    Warning filters hold for every thread, so they are changed only if `re` may warn.
+    """
+    may_warn = any(map(_ODD_CLASS.search, patterns))
+    return warnings.catch_warnings(action="ignore") if may_warn else nullcontext()
+
+
 def parse_pattern(pattern: str, flags: int = 0) -> Node:
     try:
-        with warnings.catch_warnings():
-            # `re` warns of classes such as [[:alpha:]]; lint reports those with their position.
-            warnings.simplefilter("ignore")
+        with quiet_about(pattern):
             parsed = _parser.parse(pattern, int(flags), _RefusingGroupReferences())
     except PatternError:
         raise

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-import warnings
 from collections.abc import Iterator
-from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import product
@@ -15,7 +13,7 @@ from typing import Any
 import lark
 from lark import load_grammar as loader
 
-from grammarc.regular.regex.parser import PatternError, check_groups, parse_pattern
+from grammarc.regular.regex.parser import PatternError, check_groups, parse_pattern, quiet_about
 from grammarc.regular.regex.tree import Node, Set, concat
 from grammarc.syntax.lark.files import GrammarFiles, using_lark_internals
 from grammarc_runtime.base.errors import GrammarError, Location
@@ -23,8 +21,6 @@ from grammarc_runtime.base.errors import GrammarError, Location
 _MAX_SPELLINGS = 10_000
 # One character of a pattern as it is written in a literal: Lark replaces these escapes before `re` sees them.
 _WRITTEN_CHARACTER = re.compile(r'\\x..|\\u.{4}|\\U.{8}|\\[nftr"]|(\\.)|.', re.DOTALL)
-# What `re` warns of: possible nested sets and set operations, and in Python 3.11 odd numbers of groups.
-_ODD_CLASS = re.compile(r"\[\[|--|&&|~~|\|\||\(\?\(")
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,10 +111,8 @@ class Terminal:
         try:
             if is_literal:
                 return getattr(loader.PrepareLiterals(), part.data)(*children).children[0]
-            # To sort alternatives, Lark has `re` parse them. Filters hold for every thread, so they are
-            # changed only if `re` may warn. Lint reports such a class, with its position.
-            may_warn = part.data == "expansions" and any(_ODD_CLASS.search(c.to_regexp()) for c in children)
-            with warnings.catch_warnings(action="ignore") if may_warn else nullcontext():
+            # To sort alternatives, Lark has `re` parse them.
+            with quiet_about(*(each.to_regexp() for each in children if part.data == "expansions")):
                 return getattr(loader.TerminalTreeToPattern(), part.data)(children)
         except (RecursionError, AttributeError, TypeError):
             raise
