@@ -23,7 +23,12 @@ from .from_runtime import (
     warm_up as warm_up,
 )
 from .grammar import Grammar as Grammar
-from .inference import choose as choose, generate as generate, stream as stream
+from .inference import (
+    choose as choose,
+    generate as generate,
+    generate_many as generate_many,
+    stream as stream,
+)
 from .inference.conversation import chat as chat
 from .syntax import parse as parse
 from .syntax.lazy import lazy as lazy

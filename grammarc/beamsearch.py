@@ -6,13 +6,13 @@ import logging
 import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from grammarc.inference import AnyGrammar, compiled_for
 from grammarc_runtime.base.arguments import whole_number
 from grammarc_runtime.base.errors import ArgumentError
 from grammarc_runtime.base.extras import import_extra
-from grammarc_runtime.llama.entry import backend_and_prompt
 from grammarc_runtime.llama.model import Model, Prompt
 from grammarc_runtime.search.look_ahead import RoundShape, look_ahead
 from grammarc_runtime.search.options import checked_settings
@@ -48,7 +48,9 @@ class BeamSearchConfig:
     """The most nodes that one round may decode."""
 
     def __post_init__(self) -> None:
-        self.top_k = whole_number("top_k", self.top_k, 1)
+        self.top_k = whole_number("top_k", self.top_k, _FOLLOW)
+        if self.top_k == 0:
+            raise ArgumentError("top_k must be at least 1, or -1 for the likeliest token alone, not 0")
         self.max_depth = whole_number("max_depth", self.max_depth)
         self.max_nodes = whole_number("max_nodes", self.max_nodes, 1)
         if self.skip_tokens is not None:
@@ -71,6 +73,9 @@ class BeamSearchConfig:
 
 class BeamSearchCompletion:
     """Completes prompts with sentences of `grammar`. `config` may be changed between completions."""
+
+    forced: bool = False
+    """Whether `max_tokens` changed the last completion."""
 
     def __init__(
         self,
@@ -108,8 +113,7 @@ class BeamSearchCompletion:
     def _complete(self, prompt: Prompt, max_tokens: int) -> str:
         settings = checked_settings({"max_tokens": whole_number("max_tokens", max_tokens)})
         config = replace(_checked_config(self.config))
-        backend, tokens = backend_and_prompt(self._model, prompt)
-        tree = plant_tree(backend, self._grammar, tokens, settings)
+        tree = plant_tree(self._model.backend, self._grammar, self._model.prompt_tokens(prompt), settings)
         shape = RoundShape(
             counts=_counts_by_depth(config, tree.max_tokens),
             path_ending=(config.end_token or "").encode(errors="surrogatepass"),
@@ -117,12 +121,12 @@ class BeamSearchCompletion:
             most_committed=None if config.k_progress else config.skip_tokens or 1,
             max_nodes=config.max_nodes,
         )
-        with backend.lock:
-            for committed in look_ahead(backend, tokens, tree, shape):
-                _log.debug("committed %r", committed.text)
-        text = committed.text.decode(errors="replace")
-        _log.info("completed %r", text)
-        return text
+        result = self._model.scheduler.run(look_ahead(tree, shape, partial(_log.debug, "committed %r")))
+        self.forced = result.forced
+        _log.info("completed %r", result.text)
+        if result.forced:
+            _log.warning("the ending of %.60r was forced by max_tokens=%d; raise it", result.text, max_tokens)
+        return result.text
 
 
 def _checked_config(config: object) -> BeamSearchConfig:
@@ -139,12 +143,12 @@ def _compiled(grammar: Any, model: Model) -> CompiledGrammar:
 
 def _counts_by_depth(config: BeamSearchConfig, max_tokens: int) -> list[int]:
     """How many children a node keeps, for each depth that is expanded. The last token may be an end token."""
-    entries = config.k_progress or [config.top_k]
-    counts: list[int] = []
-    # The children of the nodes at max_depth are still expanded.
-    for depth in range(min(config.max_depth + 1, max_tokens) + 1):
+    entries = config.k_progress or [max(config.top_k, 1)]
+    counts = []
+    for depth in range(max_tokens + 1):
         count = entries[min(depth, len(entries) - 1)]
-        if count == _FOLLOW:
-            return counts + [1] * (max_tokens + 1 - depth)
-        counts.append(count)
+        counts.append(max(count, 1))
+        # The children of the nodes at max_depth are still expanded, and so are those that -1 chooses.
+        if depth > config.max_depth and count != _FOLLOW:
+            break
     return counts

@@ -1,10 +1,11 @@
-"""`generate`, `stream` and `choose`. Unlike the runtime's forms, the first two also take grammar source."""
+"""`generate`, `generate_many`, `stream` and `choose`. Unlike the runtime's, they also take grammar source."""
 
 from __future__ import annotations
 
 import os
 import warnings
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 
@@ -14,15 +15,16 @@ from grammarc.syntax import GrammarInput, ReadOptions, source_of, syntax_of
 from grammarc_runtime.base.arguments import checked_switch
 from grammarc_runtime.base.errors import ArgumentError, GrammarWarning
 from grammarc_runtime.base.limits import Limits
-from grammarc_runtime.llama.entry import backend_and_prompt
-from grammarc_runtime.search.choice import option_probabilities
-from grammarc_runtime.search.options import SearchOptions, checked_settings
+from grammarc_runtime.llama.entry import search_many, settings_for_many
+from grammarc_runtime.llama.model import Model, Prompt, checked_model
+from grammarc_runtime.search.choice import checked_options, option_probabilities
+from grammarc_runtime.search.many import DEFAULT_PARALLEL, Searches
+from grammarc_runtime.search.options import SearchOptions, Settings, checked_settings
 from grammarc_runtime.search.results import Result
 from grammarc_runtime.search.running import Stream, check_streamable, run_search
 from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from grammarc_runtime.llama.model import Model, Prompt
     from grammarc_runtime.masks.compiled import CompiledGrammar
 
 AnyGrammar: TypeAlias = "CompiledGrammar | Grammar | GrammarInput"
@@ -50,18 +52,38 @@ def generate(
     whole sentence of at most `max_tokens` tokens, or BudgetError is raised before any decoding.
     """
     for_grammar, for_search = _split(options)
-    settings = checked_settings(for_search)
-    backend, tokens = backend_and_prompt(model, prompt)
-    return run_search(backend, compiled_for(grammar, model.vocabulary, **for_grammar), tokens, settings)
+    settings = _with_values(checked_settings(for_search), grammar)
+    tokens = checked_model(model).prompt_tokens(prompt)
+    return run_search(
+        model.scheduler, compiled_for(grammar, model.vocabulary, **for_grammar), tokens, settings
+    )
+
+
+def generate_many(
+    model: Model,
+    grammar: AnyGrammar,
+    prompts: Iterable[Prompt],
+    *,
+    parallel: int = DEFAULT_PARALLEL,
+    **options: Unpack[GenerateOptions],
+) -> Searches[list[Result]]:
+    """Lazily yield what `generate` returns for each prompt, in order, searching `parallel` of them at once.
+
+    A prompt's error is raised in its turn; call `next` again to go on. `close()` cancels the rest.
+    """
+    for_grammar, for_search = _split(options)
+    settings = _with_values(settings_for_many(for_search), grammar)
+    compiled = compiled_for(grammar, checked_model(model).vocabulary, **for_grammar)
+    return search_many(model, compiled, prompts, parallel, settings)
 
 
 def stream(model: Model, grammar: AnyGrammar, prompt: Prompt, **options: Unpack[GenerateOptions]) -> Stream:
     """`generate` for one greedy or sampled text: an iterator of its pieces, with a `result` at the end."""
     for_grammar, for_search = _split(options)
-    settings = checked_settings(for_search)
+    settings = _with_values(checked_settings(for_search), grammar)
     check_streamable(settings)
-    backend, tokens = backend_and_prompt(model, prompt)
-    return Stream(backend, compiled_for(grammar, model.vocabulary, **for_grammar), tokens, settings)
+    tokens = checked_model(model).prompt_tokens(prompt)
+    return Stream(model.scheduler, compiled_for(grammar, model.vocabulary, **for_grammar), tokens, settings)
 
 
 def choose(
@@ -76,14 +98,15 @@ def choose(
 
     With `count_end`, an option's score includes the probability that the model stops after it.
     """
-    backend, tokens = backend_and_prompt(model, prompt)
-    return option_probabilities(
-        backend,
-        options,
+    tokens = checked_model(model).prompt_tokens(prompt)
+    search = option_probabilities(
+        model.backend,
+        checked_options(options),
         tokens,
         count_end=checked_switch("count_end", count_end),
         reuse_prefix=checked_switch("reuse_prefix", reuse_prefix),
     )
+    return model.scheduler.run(search)
 
 
 def compiled_for(
@@ -111,6 +134,23 @@ def compiled_for(
         )
         warnings.warn(GrammarWarning(notice), stacklevel=3)
     return compile_cached(grammar, vocabulary, progress=progress, **options)
+
+
+def _with_values(settings: Settings, grammar: AnyGrammar) -> Settings:
+    """The value of a Pydantic class's sentence is an instance."""
+    validate = getattr(grammar, "model_validate_json", None) if isinstance(grammar, type) else None
+    if validate is None:
+        return settings
+
+    def value_of(text: str) -> Any:
+        try:
+            return validate(text)
+        except ValueError as error:
+            notice = f"the class refuses the result {text!r:.200}, so its value is None: {error}"
+            warnings.warn(GrammarWarning(notice), stacklevel=1)
+            return None
+
+    return replace(settings, value_of=value_of)
 
 
 def _split(options: GenerateOptions) -> tuple[Any, dict[str, object]]:

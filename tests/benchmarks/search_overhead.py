@@ -15,7 +15,7 @@ from functools import partial
 import llama_cpp
 
 import grammarc
-from grammarc_runtime.search.backend import Request
+from grammarc_runtime.search.backend import Ask, Request, Session
 from grammarc_runtime.sources.models import resolve_model
 
 OVERHEAD_TARGET = 0.05
@@ -76,8 +76,9 @@ def prompts_for(model, count):
 
 def load_prompt(model, prompt):
     """Decode `prompt` in a context that is large enough, so that the next search finds it there."""
-    session = model.backend.open(tuple(prompt), width=4, max_tokens=MAX_TOKENS)
-    list(session.logits([Request(())]))
+    session = Session(tuple(prompt), width=8, max_tokens=MAX_TOKENS)
+    model.backend.decode([Ask(session, [Request(())])])
+    model.backend.release(session)
 
 
 def overhead(model, grammar, prompts):

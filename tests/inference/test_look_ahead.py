@@ -29,22 +29,22 @@ def plain_search(llm, compiled, prompt, config, max_tokens):
         allowed = [token for token in range(len(vocabulary)) if matcher.fork().advance(token)]
         return sorted(((logprobs[token], token) for token in allowed), reverse=True)
 
-    def paths(tokens, score, depth, following):
-        counts = config.k_progress or [config.top_k]
+    def paths(tokens, score, depth):
+        counts = config.k_progress or [abs(config.top_k)]
         count = counts[min(depth, len(counts) - 1)]
-        following = following or count == -1
+        following = count == -1
         for logprob, token in likeliest(tokens)[: 1 if following else count]:
             child, total = (*tokens, token), score + logprob - config.length_cost
             ended = token in vocabulary.end_tokens
             stopped = config.end_token and vocabulary.decode(child).endswith(config.end_token)
             if not ended and not stopped and (following or depth <= config.max_depth):
-                yield from paths(child, total, depth + 1, following)
+                yield from paths(child, total, depth + 1)
             else:
                 yield total, child
 
     tokens = ()
     while not tokens or tokens[-1] not in vocabulary.end_tokens:
-        _, best = max(paths(tokens, 0.0, 0, False))
+        _, best = max(paths(tokens, 0.0, 0))
         tokens = best if config.k_progress else best[: len(tokens) + config.skip_tokens]
     assert len(tokens) - 1 <= max_tokens and allowed_next(compiled, tokens[:-1])[0].is_complete
     return vocabulary.decode(tokens[:-1])
@@ -87,7 +87,7 @@ def test_generated_configurations_agree_with_the_plain_search(llm):
     model = grammarc.Model(llm)
     configs = st.builds(
         BeamSearchConfig,
-        top_k=st.integers(1, 3),
+        top_k=st.sampled_from([1, 2, 3, -1]),
         max_depth=st.integers(0, 2),
         end_token=st.sampled_from(["\n", None, "a", "b\n", "é"]),
         skip_tokens=st.integers(1, 5),

@@ -1,38 +1,47 @@
 """Models and plain references for the tests of searches."""
 
 import math
-import threading
 import zlib
+from collections import Counter
 
 import gguf
 import numpy as np
 
+from grammarc_runtime.search.backend import ask
+from grammarc_runtime.search.options import checked_settings
+from grammarc_runtime.search.running import run_search
+from grammarc_runtime.search.scheduler import Scheduler
 from support.tiny_models import WIDTH
 
 
 class FakeBackend:
     """Logits are a fixed function of the tokens so far: noise, plus `bias(tokens)` if one is given."""
 
-    context_length = 4096
+    context_length, suppressed_tokens = 4096, ()
 
-    def __init__(self, vocabulary, seed=0, bias=None):
+    def __init__(self, vocabulary, seed=0, bias=None, noise=2):
+        self.noise = noise
         self.vocabulary, self.seed, self.bias = vocabulary, seed, bias
-        self.lock = threading.RLock()
-        self.batches = []
+        self.batches, self.sessions = [], set()
 
-    def open(self, prompt, *, width, max_tokens, reuse_prefix=False):
-        self.max_tokens = max_tokens
-        return self
+    def admitted(self, asks):
+        return len(asks)
 
-    def logits(self, requests):
-        self.batches.append(list(requests))
-        for tokens, rows in requests:
-            assert len(tokens) <= self.max_tokens and 1 <= rows <= len(tokens) + 1
-            yield np.stack([self.row(tokens[:end]) for end in range(len(tokens) + 1 - rows, len(tokens) + 1)])
+    def decode(self, asks):
+        self.batches.append([request for ask in asks for request in ask.requests])
+        return [[self.answer(ask.session, *request) for request in ask.requests] for ask in asks]
+
+    def answer(self, session, tokens, rows):
+        assert len(tokens) <= session.max_tokens and 1 <= rows <= len(tokens) + 1
+        self.sessions.add(session)
+        return np.stack([self.row(tokens[:end]) for end in range(len(tokens) + 1 - rows, len(tokens) + 1)])
+
+    def release(self, session):
+        self.sessions.discard(session)
 
     def row(self, tokens):
         random = np.random.default_rng([self.seed, zlib.crc32(repr(tuple(tokens)).encode())])
-        noise = 2 * random.standard_normal(len(self.vocabulary))
+        noise = self.noise * random.standard_normal(len(self.vocabulary))
         return (noise + (self.bias(tokens) if self.bias else 0)).astype(np.float32)
 
     def tokenize_continuation(self, text, after=b""):
@@ -45,6 +54,21 @@ class FakeBackend:
             tokens.append(max(matches, key=lambda token: len(pieces[token])))
             text = text[len(pieces[tokens[-1]]) :]
         return tuple(tokens)
+
+
+def search(backend, compiled, **options):
+    return run_search(Scheduler(backend), compiled, (0,), checked_settings(options))
+
+
+def answers(backend, session, requests):
+    """The logits for each request, in as many batches as they need. The session stays open."""
+    steps = ask(session, requests, lambda _, logits: logits)
+    try:
+        asked = next(steps)
+        while True:
+            asked = steps.send(backend.decode([asked])[0])
+    except StopIteration as stop:
+        return stop.value
 
 
 def log_softmax(logits):
@@ -102,6 +126,18 @@ def best_of_each_text(sequences):
     for sequence in sequences:
         best.setdefault(sequence[3], sequence)
     return list(best.values())
+
+
+def text_distribution(sequences):
+    weights = Counter()
+    for score, _, _, text in sequences:
+        weights[text] += math.exp(score)
+    return {text: weight / weights.total() for text, weight in weights.items()}
+
+
+def distance(one, other):
+    """The total variation between two distributions: 0 if they are equal, and 1 if they share nothing."""
+    return sum(abs(one.get(key, 0) - other.get(key, 0)) for key in one | other) / 2
 
 
 def write_tiny_mamba(path):

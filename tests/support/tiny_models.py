@@ -34,7 +34,9 @@ HARMONY_XML_TEMPLATE = (
 
 WIDTH, HEADS, KEY_HEADS, HEAD_SIZE, FEED_FORWARD = 32, 4, 2, 8, 64
 EXPERTS, EXPERT_WIDTH, WINDOW = 4, 16, 8
-LAYERS = {"llama": 2, "beam": 4}
+LAYERS = {"llama": 2, "beam": 4, "phi3": 2}
+# Past this many tokens of context, the "phi3" model uses its other position factors.
+SHORT_CONTEXT = 512
 
 
 def write_tiny_model(
@@ -52,8 +54,9 @@ def write_tiny_model(
     add_space_prefix=True,
     logit_spread=3.0,
     split_max_tensors=0,
+    add_metadata=lambda writer: None,
 ):
-    """Write a model of the "llama" or "beam" architecture, and return the path of its (first) file.
+    """Write a model of the "llama", "beam" or "phi3" architecture, and return its (first) file.
 
     `harmony_xml` gives it a Beam vocabulary (Harmony's markers as control tokens, the parameter tag as one
     token, `</s>` as text, `<|return|>` as its end) and, unless another is given, HARMONY_XML_TEMPLATE.
@@ -80,12 +83,15 @@ def write_tiny_model(
     if chat_template is not None:
         writer.add_chat_template(chat_template)
     _add_dimensions(writer, architecture, context_length)
+    add_metadata(writer)
 
     random = np.random.default_rng(seed)
     for name, shape in _tensor_shapes(architecture, len(tokens)).items():
         values = random.standard_normal(shape)
         if name.endswith("norm.weight"):
             values = 1 + values / 10
+        elif name.startswith("rope_factors"):
+            values = np.full(shape, 8 if "long" in name else 1)
         elif name != "token_embd.weight":
             values *= (logit_spread if name == "output.weight" else 1) / np.sqrt(shape[-1])
         writer.add_tensor(name, values.astype(np.float32))
@@ -105,6 +111,8 @@ def _add_dimensions(writer, architecture, context_length):
     writer.add_head_count(HEADS)
     writer.add_head_count_kv(KEY_HEADS)
     writer.add_layer_norm_rms_eps(1e-5)
+    if architecture == "phi3":
+        writer.add_rope_scaling_orig_ctx_len(SHORT_CONTEXT)
     if architecture == "beam":
         writer.add_sliding_window(WINDOW)
         writer.add_array("beam.attention.sliding_window_pattern", [True, True, True, False])
@@ -122,6 +130,8 @@ def _tensor_shapes(architecture, vocabulary_size):
         "output_norm.weight": (WIDTH,),
         "output.weight": (vocabulary_size, WIDTH),
     }
+    if architecture == "phi3":
+        shapes |= {f"rope_factors_{kind}.weight": (HEAD_SIZE // 2,) for kind in ("long", "short")}
     for layer in range(LAYERS[architecture]):
         shapes |= {f"blk.{layer}.{name}": shape for name, shape in _layer_shapes(architecture, layer).items()}
     return shapes
@@ -153,6 +163,8 @@ def _layer_shapes(architecture, layer):
             "ffn_down_exps.weight": (EXPERTS, WIDTH, EXPERT_WIDTH),
             "exp_probs_b.bias": (EXPERTS,),
         }
+    if architecture == "phi3":
+        return shapes | {"ffn_up.weight": (2 * FEED_FORWARD, WIDTH), "ffn_down.weight": (WIDTH, FEED_FORWARD)}
     return shapes | {
         "ffn_gate.weight": (FEED_FORWARD, WIDTH),
         "ffn_up.weight": (FEED_FORWARD, WIDTH),

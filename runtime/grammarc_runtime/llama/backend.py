@@ -1,76 +1,96 @@
 """The `Backend` of search/backend.py on llama.cpp: decides which sequence of the KV cache holds what.
 
-Sequence 0 holds the prompt. Sequence 1 holds what the last two prompts shared, on a model that cannot
-shorten a sequence. Each of the others holds the prompt and one continuation, for the session that decoded
-last. The context is made on first use, and made again, larger, when a search outgrows it.
+Each session that is under way has a *seat*: one sequence for its prompt, and one for each continuation that
+it may hold. The prompt of the last session to end stays, for the next to reuse. Sequence 0 holds what two
+prompts shared, on a model that cannot shorten a sequence. The context is made on first use, and made again,
+larger, when a batch outgrows it. A seat may be lost at any time, which costs only decoding its tokens again.
 """
 
 from __future__ import annotations
 
 import threading
 import weakref
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from grammarc_runtime.base.errors import ModelError
-from grammarc_runtime.llama.context import MAX_SEQUENCES, CacheFull, Context, Extension, check_open
-from grammarc_runtime.llama.tokenizer import Tokenizer
-from grammarc_runtime.search.backend import Logits, Request, Tokens
+from grammarc_runtime.llama.context import MAX_SEQUENCES, CacheFull, Context, Extension
+from grammarc_runtime.llama.rope import allowed_cells
+from grammarc_runtime.llama.seats import HeldPrompt, Seat
+from grammarc_runtime.llama.tokenizer import Tokenizer, suppressed_tokens
+from grammarc_runtime.search.backend import MAX_ROWS, MAX_WIDTH, Ask, Logits, Request, Session, Tokens
 from grammarc_runtime.tokens.vocabulary import Vocabulary
 
-_PROMPT, _SHARED_PREFIX, _FIRST_CONTINUATION = 0, 1, 2
-# Bounds the memory of one batch's logits: 512 MB with the largest vocabularies.
-_MAX_ROWS = 512
+_SHARED_PREFIX = 0
 # Beams share most of their cells, so a cache for the worst case is made only once it proves necessary.
 _FIRST_SPARE_CELLS = 2048
+# Searches may together take this many cells, or the length of the context if that is more.
+_LEAST_SHARED_CELLS = 16_384
 
 
 class LlamaBackend:
     def __init__(self, llm: Any, context_length: int) -> None:
         self.vocabulary = Vocabulary.load(llm)
+        self.suppressed_tokens = suppressed_tokens(llm)
         self.context_length = context_length
-        self.lock = threading.RLock()
-        self.tokenizer = Tokenizer(llm, self.vocabulary, self.lock)
+        self._lock = threading.RLock()
+        self.tokenizer = Tokenizer(llm, self.vocabulary, self._lock)
         self._llm = llm
+        self._allowed_cells = allowed_cells(llm, context_length)
+        self._shared_cells = min(max(context_length, _LEAST_SHARED_CELLS), self._allowed_cells[-1])
         self._context: Context | None = None
         self._forget()
         # Llama.close unwinds this stack, so our context goes before the weights, and never during a decode.
         llm._stack.callback(_close_if_alive, weakref.ref(self))
 
-    def open(
-        self, prompt: Tokens, *, width: int, max_tokens: int, reuse_prefix: bool = False
-    ) -> _LlamaSession:
-        check_open(self._llm)
-        if not prompt or len(prompt) + max_tokens > self.context_length:
-            raise ModelError(
-                f"a prompt of {len(prompt):,} tokens and {max_tokens:,} more do not suit "
-                f"a context of 1 to {self.context_length:,} tokens"
-            )
-        width = min(width, MAX_SEQUENCES - _FIRST_CONTINUATION)
-        return _LlamaSession(self, prompt, width, max_tokens, reuse_prefix)
+    def _forget(self) -> None:
+        self._seats: dict[Session, Seat] = {}
+        self._last: HeldPrompt | None = None
+        self._shared_prefix: Tokens = ()
+        # Empty sequences, the lowest last.
+        self._free: list[int] = []
 
     def tokenize_continuation(self, text: bytes, after: bytes = b"") -> Tokens | None:
         return self.tokenizer.continuation(text, after)
 
+    def admitted(self, asks: Sequence[Ask]) -> int:
+        sequences, cells, rows = 1, 0, 0
+        for count, (session, requests) in enumerate(asks):
+            sequences += _sequences_for(session)
+            cells += _likely_cells(session)
+            rows += sum(request.rows for request in requests)
+            if count and (sequences > MAX_SEQUENCES or cells > self._shared_cells or rows > MAX_ROWS):
+                return count
+        return len(asks)
+
+    def decode(self, asks: Sequence[Ask]) -> list[list[Logits]]:
+        with self._lock:
+            self.tokenizer.check_open()
+            for ask in asks:
+                self._check(ask)
+            try:
+                return self._decode_growing(asks)
+            except BaseException:
+                # An interrupt can leave the cache and our record of it at odds.
+                self._drop_context()
+                raise
+
+    def release(self, session: Session) -> None:
+        with self._lock:
+            if self._context is None or (seat := self._seats.pop(session, None)) is None:
+                return
+            for sequence in [*seat.sequences, *([self._last.sequence] if self._last else [])]:
+                self._context.drop(sequence)
+                self._free.append(sequence)
+            self._free.sort(reverse=True)
+            self._last = seat.prompt
+
     def close(self) -> None:
-        with self.lock:
+        with self._lock:
             self.tokenizer.closed = True
             self._drop_context()
-
-    def _forget(self) -> None:
-        # Weak, so that no cycle keeps a dropped model in memory.
-        self._session: weakref.ref[_LlamaSession] | None = None
-        self._prompt: Tokens = ()
-        # A prompt decoded in pieces gives slightly different logits, which only `reuse_prefix` accepts.
-        self._prompt_was_pieced = False
-        self._shared_prefix: Tokens = ()
-        self._prompt_logits: Logits = np.empty((0, 0), dtype=np.float32)
-        # Continuations by their tokens, the least recently used first.
-        self._held: dict[Tokens, int] = {}
-        self._unused: list[int] = []
 
     def _drop_context(self) -> None:
         self._forget()
@@ -78,136 +98,137 @@ class LlamaBackend:
             self._context.free()
             self._context = None
 
-    def _evaluate(self, session: _LlamaSession, requests: Sequence[Request]) -> list[Logits]:
-        with self.lock:
-            self.tokenizer.check_open()
-            for tokens, rows in requests:
-                if len(tokens) > session.max_tokens or not 1 <= rows <= len(tokens) + 1:
-                    raise ModelError(f"cannot score {rows} positions of {len(tokens)} tokens in this session")
-            while True:
-                try:
-                    return self._decode(self._context_for(session), requests)
-                except CacheFull:
-                    self._drop_context()
-                    if session.cells > 2 * session.most_cells:
-                        raise
-                    session.cells *= 2
-                except BaseException:
-                    # An interrupt can leave the cache and our record of it at odds.
-                    self._drop_context()
-                    raise
+    def _check(self, ask: Ask) -> None:
+        session, requests = ask
+        if not session.prompt or len(session.prompt) + session.max_tokens > self.context_length:
+            raise ModelError(
+                f"a prompt of {len(session.prompt):,} tokens and {session.max_tokens:,} more do not suit "
+                f"a context of 1 to {self.context_length:,} tokens"
+            )
+        if len(requests) >= _sequences_for(session):
+            raise ModelError(f"cannot answer {len(requests)} requests at once in this session")
+        for tokens, rows in requests:
+            if len(tokens) > session.max_tokens or not 1 <= rows <= len(tokens) + 1:
+                raise ModelError(f"cannot score {rows} positions of {len(tokens)} tokens in this session")
 
-    def _context_for(self, session: _LlamaSession) -> Context:
-        sequences = _FIRST_CONTINUATION + session.width
+    def _decode_growing(self, asks: Sequence[Ask]) -> list[list[Logits]]:
+        sessions = [ask.session for ask in asks]
+        cells = sum(map(_likely_cells, sessions))
+        enough = min(sum(map(_most_cells, sessions)), self._allowed_cells[-1])
+        while True:
+            was_empty = self._context is None
+            context = self._context_for(sessions, cells)
+            try:
+                return self._decode(context, asks)
+            except CacheFull:
+                self._drop_context()
+                if was_empty and context.cells >= enough:
+                    return [[self._decode_alone(session, each) for each in many] for session, many in asks]
+                cells = min(2 * context.cells, enough)
+
+    def _decode_alone(self, session: Session, request: Request) -> Logits:
+        """For a cache that may not grow. One prompt and one continuation always fit."""
+        context = self._context_for([session], _likely_cells(session))
+        [[answer]] = self._decode(context, [Ask(session, [request])])
+        self.release(session)
+        return answer
+
+    def _context_for(self, sessions: Sequence[Session], cells: int) -> Context:
+        sequences, cells = 1 + sum(map(_sequences_for, sessions)), min(cells, self._allowed_cells[-1])
         context = self._context
-        if context is None or context.sequences < sequences or context.cells < session.cells:
-            self._drop_context()
-            # Headroom, so that a slightly longer prompt does not cost the shared prefix.
-            cells = session.cells + len(session.prompt) // 2 + 256
-            context = self._context = Context(self._llm, sequences=sequences, cells=cells)
-        session.cells = context.cells
-        if self._session is None or self._session() is not session:
-            for sequence in self._held.values():
-                context.drop(sequence)
-            self._held, self._unused = {}, list(range(sequences - 1, _FIRST_CONTINUATION - 1, -1))
-            if session.prompt != self._prompt or (self._prompt_was_pieced and not session.reuse_prefix):
-                self._load_prompt(context, session)
-            self._session = weakref.ref(session)
+        if context is None or context.sequences < sequences or context.cells < cells:
+            # Headroom, so that one more search or a longer prompt does not cost what has been decoded.
+            cells += sum(len(session.prompt) for session in sessions) // 2 + 256
+            if len(sessions) > 1:
+                sequences, cells = min(sequences * 3 // 2, MAX_SEQUENCES), cells * 5 // 4
+            return self._new_context(sequences, cells, is_shared=len(sessions) > 1)
+        paused = self._seats.keys() - sessions
+        sequences += sum(map(_sequences_for, paused))
+        cells += sum(map(_likely_cells, paused))
+        if context.sequences < sequences or context.cells < cells:
+            for session in paused:
+                self.release(session)
         return context
 
-    def _load_prompt(self, context: Context, session: _LlamaSession) -> None:
-        prompt = session.prompt
-        # The last token is always decoded, for its logits.
-        kept = self._keep_prefix(context, prompt[:-1]) if session.reuse_prefix else 0
-        if not kept:
-            context.clear()
-            self._shared_prefix = ()
-        self._prompt_logits = context.extend([Extension(_PROMPT, prompt[kept:], 1)])
-        self._prompt, self._prompt_was_pieced = prompt, kept > 0
+    def _new_context(self, sequences: int, cells: int, *, is_shared: bool) -> Context:
+        self._drop_context()
+        cells = min(max(cells, self._allowed_cells[0]), self._allowed_cells[-1])
+        try:
+            context = self._context = Context(self._llm, sequences=sequences, cells=cells)
+        except ModelError:
+            if is_shared:  # Memory is short, so admit fewer from now on.
+                self._shared_cells = min(self._shared_cells, cells) // 2
+            raise
+        self._free = list(range(sequences - 1, _SHARED_PREFIX, -1))
+        return context
 
-    def _keep_prefix(self, context: Context, prompt: Tokens) -> int:
-        """Leave a prefix of `prompt` in the prompt's sequence, and return its length."""
-        pairs = enumerate(zip(prompt, self._prompt, strict=False))
-        common = next((at for at, (new, old) in pairs if new != old), min(len(prompt), len(self._prompt)))
-        if context.truncate(_PROMPT, common):
+    def _decode(self, context: Context, asks: Sequence[Ask]) -> list[list[Logits]]:
+        for session, _ in asks:
+            if session not in self._seats:
+                prompt = self._load_prompt(context, session)
+                self._seats[session] = Seat(
+                    prompt, [self._free.pop() for _ in range(_sequences_for(session) - 1)]
+                )
+        placed = [self._seats[session].place(context, requests) for session, requests in asks]
+        logits = context.extend([extension for extensions in placed for extension in extensions])
+        ends = np.cumsum([sum(extension.rows for extension in extensions) for extensions in placed])
+        parts = zip(asks, np.split(logits, ends[:-1]), strict=True)
+        return [self._seats[session].answers(requests, rows) for (session, requests), rows in parts]
+
+    def _load_prompt(self, context: Context, session: Session) -> HeldPrompt:
+        """It takes the place of the last prompt, if that is still held."""
+        known = [*([self._last] if self._last else []), *(seat.prompt for seat in self._seats.values())]
+        sequence = self._last.sequence if self._last else self._free.pop()
+        prompt, self._last = session.prompt, None
+        for held in known:
+            if held.tokens == prompt and (session.reuse_prefix or not held.was_pieced):
+                context.fork(held.sequence, sequence)
+                return held._replace(sequence=sequence)
+        # The last token is always decoded, for its logits.
+        kept = (
+            self._keep_prefix(context, sequence, prompt[:-1], known) if session.reuse_prefix and known else 0
+        )
+        if not kept:
+            context.drop(sequence)
+            if not self._seats:  # So that a search alone always lies in the same cells, and rounds alike.
+                context.clear()
+                self._shared_prefix = ()
+        return HeldPrompt(sequence, prompt, context.extend([Extension(sequence, prompt[kept:], 1)]), kept > 0)
+
+    def _keep_prefix(self, context: Context, sequence: int, prompt: Tokens, known: list[HeldPrompt]) -> int:
+        """Put a prefix of `prompt` in the sequence, and return its length."""
+        nearest = max(known, key=lambda held: _common_length(prompt, held.tokens))
+        common = _common_length(prompt, nearest.tokens)
+        context.fork(nearest.sequence, sequence)
+        if context.truncate(sequence, common):
             return common
         if not self._shared_prefix or prompt[: len(self._shared_prefix)] != self._shared_prefix:
-            context.clear()
             self._shared_prefix = prompt[:common]
+            context.drop(sequence)
+            context.drop(_SHARED_PREFIX)
             context.extend([Extension(_SHARED_PREFIX, self._shared_prefix, 0)])
-        context.fork(_SHARED_PREFIX, _PROMPT)
+        context.fork(_SHARED_PREFIX, sequence)
         return len(self._shared_prefix)
 
-    def _decode(self, context: Context, requests: Sequence[Request]) -> list[Logits]:
-        """At most `width` requests. Equal token lists share a sequence, and () needs none."""
-        rows_by_tokens: dict[Tokens, int] = {}
-        for tokens, rows in requests:
-            if tokens:
-                rows_by_tokens[tokens] = max(min(rows, len(tokens)), rows_by_tokens.get(tokens, 0))
-        extensions = self._place(context, rows_by_tokens)
-        logits = context.extend(extensions)
-        ends = np.cumsum([0, *rows_by_tokens.values()]).tolist()
-        end_by_tokens = {(): 0, **dict(zip(rows_by_tokens, ends[1:], strict=True))}
-        answers = []
-        for tokens, rows in requests:
-            end = end_by_tokens[tokens]
-            answer = logits[end - min(rows, len(tokens)) : end]
-            answers.append(np.concatenate([self._prompt_logits, answer]) if rows > len(tokens) else answer)
-        return answers
 
-    def _place(self, context: Context, rows_by_tokens: dict[Tokens, int]) -> list[Extension]:
-        """Give each token list a sequence that holds as much of it as can be had."""
-        lengths = sorted(set(map(len, self._held)), reverse=True)
-        bases = {
-            tokens: next(
-                (tokens[:n] for n in lengths if n <= len(tokens) - rows and tokens[:n] in self._held), ()
-            )
-            for tokens, rows in rows_by_tokens.items()
-        }
-        children = Counter(base for base in bases.values() if base)
-        sources = {(): _PROMPT} | {base: self._held.pop(base) for base in children}
-        for tokens in bases.keys() & self._held.keys():
-            context.drop(self._held[tokens])
-            self._unused.append(self._held.pop(tokens))
-        # With too few sequences to keep the parents, the last child of each takes its parent's.
-        crowded = len(self._unused) + len(self._held) < len(bases)
-        placed, extensions = {}, []
-        for tokens, base in bases.items():
-            children[base] -= 1
-            if base and not children[base] and (crowded or base in bases):
-                sequence = sources.pop(base)
-            else:
-                sequence = self._unused.pop() if self._unused else self._held.pop(next(iter(self._held)))
-                context.fork(sources[base], sequence)
-            placed[tokens] = sequence
-            extensions.append(Extension(sequence, tokens[len(base) :], rows_by_tokens[tokens]))
-        del sources[()]
-        self._held |= sources | placed
-        return extensions
+def _sequences_for(session: Session) -> int:
+    return 1 + min(session.width, MAX_WIDTH)
+
+
+def _likely_cells(session: Session) -> int:
+    return len(session.prompt) + min(session.width * session.max_tokens, _FIRST_SPARE_CELLS)
+
+
+def _most_cells(session: Session) -> int:
+    """The prompt counts twice, as its start may also be the shared prefix."""
+    return 2 * len(session.prompt) + min(session.width, MAX_WIDTH) * session.max_tokens
+
+
+def _common_length(first: Tokens, second: Tokens) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((at for at, (one, other) in pairs if one != other), min(len(first), len(second)))
 
 
 def _close_if_alive(reference: weakref.ref[LlamaBackend]) -> None:
     if (backend := reference()) is not None:
         backend.close()
-
-
-class _LlamaSession:
-    def __init__(
-        self, backend: LlamaBackend, prompt: Tokens, width: int, max_tokens: int, reuse_prefix: bool
-    ) -> None:
-        self._backend = backend
-        self.prompt, self.width, self.max_tokens, self.reuse_prefix = prompt, width, max_tokens, reuse_prefix
-        self.most_cells = 2 * len(prompt) + width * max_tokens
-        self.cells = len(prompt) + min(width * max_tokens, _FIRST_SPARE_CELLS)
-
-    def logits(self, requests: Sequence[Request]) -> Iterator[Logits]:
-        batch: list[Request] = []
-        rows = 0
-        for request in requests:
-            if batch and (len(batch) == self.width or rows + request.rows > _MAX_ROWS):
-                yield from self._backend._evaluate(self, batch)
-                batch, rows = [], 0
-            batch.append(request)
-            rows += request.rows
-        if batch:
-            yield from self._backend._evaluate(self, batch)

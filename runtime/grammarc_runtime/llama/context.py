@@ -63,6 +63,7 @@ class Context:
             raise ModelError(f"{llm.model_path} is an embedding model, which cannot generate text")
         self._apply_lora(llm)
         self._vocabulary_size: int = llm.n_vocab()
+        self._window: int = library.llama_model_n_swa(llm.model)
         self._batch_size: int = library.llama_n_batch(self._pointer)
         self._lengths = [0] * sequences
         self._ids = [ctypes.pointer(ctypes.c_int32(sequence)) for sequence in range(sequences)]
@@ -105,9 +106,13 @@ class Context:
         self._lengths = [0] * self.sequences
 
     def truncate(self, sequence: int, length: int) -> bool:
-        """Keep the first `length` tokens. A recurrent model can keep all or none, and otherwise refuses."""
+        """Keep the first `length` tokens, or refuse. A recurrent model can keep only all or none."""
         self._check(sequence)
         if length < self._lengths[sequence]:
+            # Cells that have left a sliding window may have been reused, and llama.cpp would not object.
+            first_held = self._library.llama_memory_seq_pos_min(self._memory, sequence)
+            if length and first_held > max(length - self._window, 0):
+                return False
             if not self._library.llama_memory_seq_rm(self._memory, sequence, length or -1, -1):
                 return False
             self._lengths[sequence] = length

@@ -1,15 +1,19 @@
-"""The runtime's `generate` and `stream`, which take only compiled grammars."""
+"""The runtime's `generate`, `generate_many` and `stream`, which take only compiled grammars."""
 
 from __future__ import annotations
 
-from typing import Unpack
+from collections.abc import Iterable, Mapping
+from typing import Any, Unpack
 
+from grammarc_runtime.base.arguments import whole_number
+from grammarc_runtime.base.errors import ArgumentError
 from grammarc_runtime.llama.model import Model, Prompt, checked_model
 from grammarc_runtime.masks.compiled import CompiledGrammar
-from grammarc_runtime.search.backend import Backend, Tokens
-from grammarc_runtime.search.options import SearchOptions, checked_settings
+from grammarc_runtime.search.backend import Steps
+from grammarc_runtime.search.many import DEFAULT_PARALLEL, Searches
+from grammarc_runtime.search.options import SearchOptions, Settings, checked_settings
 from grammarc_runtime.search.results import Result
-from grammarc_runtime.search.running import Stream, run_search
+from grammarc_runtime.search.running import Stream, plant_tree, run_search, start_search
 
 
 def generate(
@@ -21,8 +25,22 @@ def generate(
     tokens, or BudgetError is raised before any decoding.
     """
     settings = checked_settings(options)
-    backend, tokens = backend_and_prompt(model, prompt)
-    return run_search(backend, grammar, tokens, settings)
+    return run_search(checked_model(model).scheduler, grammar, model.prompt_tokens(prompt), settings)
+
+
+def generate_many(
+    model: Model,
+    grammar: CompiledGrammar,
+    prompts: Iterable[Prompt],
+    *,
+    parallel: int = DEFAULT_PARALLEL,
+    **options: Unpack[SearchOptions],
+) -> Searches[list[Result]]:
+    """Lazily yield what `generate` returns for each prompt, in order, searching `parallel` of them at once.
+
+    A prompt's error is raised in its turn; call `next` again to go on. `close()` cancels the rest.
+    """
+    return search_many(checked_model(model), grammar, prompts, parallel, settings_for_many(options))
 
 
 def stream(
@@ -30,9 +48,29 @@ def stream(
 ) -> Stream:
     """`generate` for one greedy or sampled text, which is yielded in pieces as it is produced."""
     settings = checked_settings(options)
-    backend, tokens = backend_and_prompt(model, prompt)
-    return Stream(backend, grammar, tokens, settings)
+    return Stream(checked_model(model).scheduler, grammar, model.prompt_tokens(prompt), settings)
 
 
-def backend_and_prompt(model: Model, prompt: Prompt) -> tuple[Backend, Tokens]:
-    return checked_model(model).backend, model.prompt_tokens(prompt)
+def settings_for_many(options: Mapping[str, Any]) -> Settings:
+    """Many prompts share their prefixes, unless they are told not to."""
+    return checked_settings(
+        {**options, **({"reuse_prefix": True} if options.get("reuse_prefix") is None else {})}
+    )
+
+
+def search_many(
+    model: Model,
+    grammar: CompiledGrammar,
+    prompts: Iterable[Prompt],
+    parallel: int,
+    settings: Settings,
+) -> Searches[list[Result]]:
+    if isinstance(prompts, str | bytes | Mapping) or not isinstance(prompts, Iterable):
+        raise ArgumentError(f"prompts must be a list of prompts, not {prompts!r:.60}; for one, use generate")
+    # What would be wrong for every prompt is raised once, now.
+    plant_tree(model.backend, grammar, (0,), settings)
+
+    def search(prompt: Prompt) -> Steps[list[Result]]:
+        return start_search(model.backend, grammar, model.prompt_tokens(prompt), settings)
+
+    return Searches(model.scheduler, search, prompts, whole_number("parallel", parallel, 1))

@@ -18,6 +18,7 @@ from grammarc_runtime.llama.chat import ChatRenderer
 from grammarc_runtime.llama.context import check_open
 from grammarc_runtime.llama.log import quiet_log, reason
 from grammarc_runtime.search.backend import Tokens
+from grammarc_runtime.search.scheduler import Scheduler
 from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ _MAX_THREADS, _MAX_COUNT = 512, 2**31 - 1
 
 
 class Model:
-    """A language model to search. One may be shared between threads, whose searches then take turns.
+    """A language model to search. One may be shared between threads, whose searches then share batches.
 
     Public: `load`, `vocabulary`, `path`, `close` and `with`. The rest is internal.
     """
@@ -56,6 +57,7 @@ class Model:
         self._path = Path(self._llm.model_path).absolute()
         self._owns_llm = False
         self.backend = LlamaBackend(llm, self._llm.context_params.n_ctx)
+        self.scheduler = Scheduler(self.backend)
 
     @classmethod
     def load(
@@ -97,9 +99,13 @@ class Model:
                 raise ModelError(f"cannot load {path}{reason(errors) or f' ({error})'}") from None
             # Searches make a context of their own, so this one has only shown that `n_ctx` fits in memory.
             llm._ctx.close()
+        # llama-cpp-python has defaults of its own for these, which override what the file says.
+        defaults = library.llama_context_default_params()
+        for name in ("flash_attn_type", "yarn_attn_factor", "yarn_beta_fast", "yarn_beta_slow"):
+            setattr(llm.context_params, name, getattr(defaults, name))
+        llm.context_params.n_ctx = n_ctx or library.llama_model_n_ctx_train(llm.model)
         model = cls(llm)
         model._owns_llm = True
-        model.backend.context_length = n_ctx or library.llama_model_n_ctx_train(llm.model)
         return model
 
     @property

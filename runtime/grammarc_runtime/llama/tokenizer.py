@@ -29,6 +29,15 @@ def utf8(text: str, what: str) -> bytes:
         ) from None
 
 
+def suppressed_tokens(llm: Any) -> Tokens:
+    """The file's `tokenizer.ggml.suppress_tokens`, which llama.cpp's own programs never generate."""
+    library, count = import_extra("llama_cpp"), ctypes.c_int32()
+    tokens = library.llama_vocab_get_suppress_tokens(
+        library.llama_model_get_vocab(llm.model), ctypes.byref(count)
+    )
+    return tuple(tokens[: count.value]) if count.value else ()
+
+
 class Tokenizer:
     def __init__(self, llm: Any, vocabulary: Vocabulary, lock: AbstractContextManager[object]) -> None:
         self.vocabulary = vocabulary

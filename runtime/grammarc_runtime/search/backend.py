@@ -1,27 +1,24 @@
 """What a search needs from a model. `grammarc_runtime.llama` implements it, and tests fake it.
 
-A search never sees sequence ids, positions or the KV cache. It opens a `Session` on a prompt, and asks for
-the logits that follow lists of tokens:
+A search is a generator. It never sees sequence ids, positions or the KV cache: it yields what it wants to
+know, and is sent the logits. So a `Scheduler` can put the requests of many searches into one batch.
 
-    session = backend.open(prompt, width=4, max_tokens=64)
-    [first] = session.logits([Request(())])                      # after the prompt
-    a, b = session.logits([Request((5,)), Request((9, 2), rows=2)])   # one batch; b[0] follows (9,)
+    session = Session(prompt, width=4, max_tokens=64)
+    [first] = yield Ask(session, [Request(())])                          # after the prompt
+    a, b = yield Ask(session, [Request((5,)), Request((9, 2), rows=2)])  # b[0] follows (9,)
 
 Any request gets the right answer at any time, so there is nothing to fork, free or misuse. Only the cost
-varies. The session remembers the last `width` token lists that it was asked about, and decodes only what
-a request adds to the longest of them that it begins with. So ask about a whole level of a tree in one
-call, after the level above it, and make `width` at least the size of the widest level. With a `width`
-above twice that, the level above is remembered too.
-
-Sessions on one backend may interleave, even across threads, at the price of decoding again what the other
-displaced. Hold `Backend.lock` for a whole search to avoid that, but never while yielding to a caller.
+varies. The backend remembers the last `width` token lists that a session asked about, and decodes only what
+a request adds to the longest of them that it begins with. So ask about a whole level of a tree at once,
+after the level above it, and make `width` at least the size of the widest level. With a `width` above twice
+that, the level above is remembered too.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
-from typing import NamedTuple, Protocol, TypeAlias
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import NamedTuple, Protocol, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -30,6 +27,23 @@ from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 Tokens: TypeAlias = tuple[int, ...]
 Logits: TypeAlias = NDArray[np.float32]
+Outcome = TypeVar("Outcome")
+
+MAX_WIDTH = 254
+"""The most token lists remembered for a session: llama.cpp has 256 sequences, and prompts need two."""
+MAX_ROWS = 512
+"""Bounds the memory of one batch's logits: 512 MB with the largest vocabularies."""
+
+
+@dataclass(frozen=True, eq=False)
+class Session:
+    """A prompt, and how much will be asked about it. `reuse_prefix` keeps what it shares with others."""
+
+    prompt: Tokens
+    _: KW_ONLY
+    width: int
+    max_tokens: int
+    reuse_prefix: bool = False
 
 
 class Request(NamedTuple):
@@ -39,31 +53,56 @@ class Request(NamedTuple):
     rows: int = 1
 
 
-class Session(Protocol):
-    def logits(self, requests: Sequence[Request]) -> Iterator[Logits]:
-        """Yield a (rows, vocabulary) array for each request, in order. Its last row follows all the tokens.
+class Ask(NamedTuple):
+    """One step of one search. Each request is answered with a read-only (rows, vocabulary) array."""
 
-        The arrays stay valid, and must not be written to.
-        """
+    session: Session
+    requests: Sequence[Request]
+
+
+Steps: TypeAlias = Generator[Ask, list[Logits], Outcome]
+"""A search, or a part of one, that ends with an `Outcome`."""
+
+
+def ask(
+    session: Session, requests: Sequence[Request], read: Callable[[int, Logits], Outcome]
+) -> Steps[list[Outcome]]:
+    """What `read(index, logits)` makes of each answer. Too many for one batch are never in memory at once."""
+    outcomes: list[Outcome] = []
+    while (start := len(outcomes)) < len(requests):
+        batch = list(requests[start : start + min(session.width, MAX_WIDTH)])
+        while len(batch) > 1 and sum(request.rows for request in batch) > MAX_ROWS:
+            batch.pop()
+        answers = yield Ask(session, batch)
+        outcomes += [read(index, logits) for index, logits in enumerate(answers, start)]
+    return outcomes
 
 
 class Backend(Protocol):
+    """Only a model's `Scheduler` calls `admitted`, `decode` and `release`, from one thread at a time."""
+
     @property
     def vocabulary(self) -> Vocabulary: ...
 
     @property
-    def context_length(self) -> int:
-        """The most tokens that a prompt and one continuation may have together."""
+    def suppressed_tokens(self) -> Tokens:
+        """The tokens that the model's file says are never to be generated."""
 
     @property
-    def lock(self) -> AbstractContextManager[object]:
-        """Re-entrant. While one thread holds it, no other decodes."""
-
-    def open(self, prompt: Tokens, *, width: int, max_tokens: int, reuse_prefix: bool = False) -> Session:
-        """Decodes nothing yet. `reuse_prefix` keeps what `prompt` shares with the prompt before it."""
+    def context_length(self) -> int:
+        """The most tokens that a prompt and one continuation may have together."""
 
     def tokenize_continuation(self, text: bytes, after: bytes = b"") -> Tokens | None:
         """Text tokens that spell exactly `text`, split as the tokenizer would split it behind `after`.
 
         None if the tokenizer cannot spell it.
         """
+
+    def admitted(self, asks: Sequence[Ask]) -> int:
+        """How many of these, from the first, fit in one batch: at least one."""
+
+    def decode(self, asks: Sequence[Ask]) -> list[list[Logits]]:
+        """The answers to all, from one batch. Each is of another session."""
+
+    def release(self, session: Session) -> None:
+        """The session will ask no more."""

@@ -1,108 +1,193 @@
-"""Beam search: each step decodes every beam in one batch, and keeps the likeliest extensions."""
+"""Beam search: each step decodes every beam in one batch, and keeps the likeliest extensions.
+
+Under a JSON Schema the likeliest are often one value in several layouts. They must all live, because the
+layout that starts behind often wins. So *extra* beams are added for the next likeliest values, until as many
+are under way as results are wanted. Their descendants never displace a main beam, so they cost no answer.
+"""
 
 from __future__ import annotations
 
 import heapq
-from collections.abc import Iterator
-from itertools import islice
-from typing import NamedTuple
+from collections import ChainMap
+from collections.abc import Iterator, MutableMapping
+from dataclasses import replace
+from enum import Enum, auto
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
-from grammarc_runtime.search.ranker import Ranking
-from grammarc_runtime.search.results import Result, ranked
-from grammarc_runtime.search.tree import Hypothesis, Tree
+from grammarc_runtime.search.backend import Steps
+from grammarc_runtime.search.results import Result, ranked, with_shares
+from grammarc_runtime.search.tree import Choice, Choices, Hypothesis, Position, Tree
+from grammarc_runtime.search.values import Variety
 
 _OFFERS_PER_PLACE = 16
 
 
+class _Fate(Enum):
+    MAIN = auto()
+    SPARE = auto()  # A main beam with a better rival, in a place that no other wanted.
+    EXTRA = auto()
+    SETTLED = auto()  # It has ended or been cut off, and takes no place.
+    NO_PLACE = auto()  # It has a better rival, and no place was spare.
+
+
+class _Pick(NamedTuple):
+    hypothesis: Hypothesis
+    fate: _Fate
+
+
 class _Offer(NamedTuple):
-    parent: Hypothesis
-    ranking: Ranking
+    parent: _Pick
+    choices: Choices
 
 
-def beam_search(tree: Tree, width: int, wanted: int) -> list[Result]:
-    """The `wanted` best distinct texts. With a width that holds every prefix, nothing is missed."""
-    search = _BeamSearch(tree, wanted)
-    session = tree.open(width)
-    beams = [tree.root]
-    while beams:
-        safe, risky = [], []
-        for position in tree.evaluate(session, beams):
-            hypothesis = position.hypothesis
-            # Twice the width leaves enough after the tokenizations of one text have been set aside.
-            if hypothesis.budgeted is not None:
-                safe.append(_Offer(hypothesis, position.best(position.safe_mask, 2 * width)))
-            if (rest := position.fitting_mask & ~position.safe_mask).any():
-                risky.append(_Offer(hypothesis, position.best(rest, 2 * width)))
-            if ending := position.ending():
-                search.record(ending)
-            elif not position.fitting_mask.any():
-                search.record(tree.result(hypothesis, None))
-        beams = search.select(safe, width)
-        beams += search.select(risky, width - len(beams))
-    return ranked(search.results.values())[:wanted]
+class _Progress(NamedTuple):
+    length: int
+    merit: float
+
+
+_Rivals: TypeAlias = MutableMapping[bytes, tuple[_Progress, ...]]
+"""How far the main beams so far have got, by the text that the grammar commits them to."""
+
+
+def beam_search(tree: Tree, width: int, wanted: int) -> Steps[list[Result]]:
+    """The `wanted` best distinct answers. With a width that holds every prefix, nothing is missed."""
+    search = _BeamSearch(tree, width, wanted)
+    session = tree.open(width + search.values_wanted)
+    while search.beams:
+        yield from tree.evaluate(session, [beam.hypothesis for beam in search.beams], search.visit)
+        search.choose_beams()
+    best = ranked(search.best.values())[:wanted]
+    weights = [float(np.logaddexp.reduce(search.log_weights[tree.meaning(result)])) for result in best]
+    return with_shares([replace(r, forced=r.forced or tree.might_have_lost(r)) for r in best], weights)
 
 
 class _BeamSearch:
-    def __init__(self, tree: Tree, wanted: int) -> None:
-        self._tree, self._wanted = tree, wanted
-        self.results: dict[str, Result] = {}
-        # The length and log-probability of the beams so far, by the text that the grammar commits them to.
-        self._rivals: dict[bytes, list[tuple[int, float]]] = {}
+    def __init__(self, tree: Tree, width: int, wanted: int) -> None:
+        self._tree, self._width, self._wanted = tree, width, wanted
+        self.values_wanted = wanted if tree.is_json and wanted > 1 else 0
+        self.beams = [_Pick(tree.root, _Fate.MAIN)]
+        # For each meaning: its best spelling, and the weights of all that were found.
+        self.best: dict[str, Result] = {}
+        self.log_weights: dict[str, list[float]] = {}
+        self._rivals: _Rivals = {}
+        # The step's offers: those that are sure to fit, those that may, and all, as if there were no budget.
+        self._safe: list[_Offer] = []
+        self._risky: list[_Offer] = []
+        self._open: list[_Offer] = []
+        self._budget_matters = self._has_diverged = False
 
-    def record(self, result: Result) -> None:
+    def visit(self, index: int, position: Position) -> None:
+        tree, hypothesis = self._tree, position.hypothesis
+        parent = _Pick(hypothesis, self.beams[index].fate)
+        # Twice the width leaves enough after the tokenizations of one text have been set aside.
+        count = 2 * self._width
+        self._open.append(offer := _Offer(parent, position.best(position.open_mask, count)))
+        if not position.is_narrowed:
+            (self._risky if hypothesis.budgeted is None else self._safe).append(offer)
+        else:
+            self._safe.append(_Offer(parent, position.best(position.safe_mask, count)))
+            self._risky.append(
+                _Offer(parent, position.best(position.fitting_mask & ~position.safe_mask, count))
+            )
+        self._budget_matters |= position.is_narrowed or len(hypothesis.tokens) + 1 >= tree.max_tokens
+        if ending := position.ending():
+            self._record(ending)
+            if position.ends != position.open_ends:
+                tree.note_lost(ending.score)
+        elif not position.fitting_mask.any():
+            self._record(tree.result(hypothesis, None))
+
+    def choose_beams(self) -> None:
+        unbudgeted = None
+        if self._budget_matters:
+            unbudgeted = self._select([self._open], ChainMap({}, self._rivals), budgeted=False)
+        picks = self._select([self._safe, self._risky], self._rivals, budgeted=True)
+        self._note_differences(picks, picks if unbudgeted is None else unbudgeted)
+        self.beams = [pick for pick in picks if pick.fate in (_Fate.MAIN, _Fate.SPARE, _Fate.EXTRA)]
+        for pick in picks:
+            if pick.fate is _Fate.SETTLED and (result := self._tree.settled(pick.hypothesis)):
+                self._record(result)
+        self._safe, self._risky, self._open, self._budget_matters = [], [], [], False
+
+    def _select(self, rounds: list[list[_Offer]], rivals: _Rivals, *, budgeted: bool) -> list[_Pick]:
+        """Each round of offers gets the places that those before it have left."""
+        tree, floor = self._tree, self._score_to_beat()
+        picks: list[_Pick] = []
+        room, variety = self._width, Variety()
+        for offers in rounds:
+            outrivalled = []
+            # Offers that end the text or repeat one take no place, so cap how many are looked at.
+            looks = room * _OFFERS_PER_PLACE
+            for parent, choice in _likeliest_first(offers):
+                has_room, lacks_values = room > 0 and looks > 0, len(variety) < self.values_wanted
+                if not has_room and not lacks_values:
+                    break
+                is_main = has_room and parent.fate is not _Fate.EXTRA
+                looks -= is_main
+                bound = tree.bound(parent.hypothesis.merit + choice.merit, len(parent.hypothesis.tokens) + 1)
+                if not (is_main or lacks_values) or (floor is not None and bound <= floor):
+                    continue
+                child = tree.extend(parent.hypothesis, choice)
+                if child.matcher.is_finished or (budgeted and tree.settled(child)):
+                    picks.append(_Pick(child, _Fate.SETTLED))
+                elif not is_main:
+                    if variety.add(child.text, only_if_new=True):
+                        picks.append(_Pick(child, _Fate.EXTRA))
+                elif _enters(child, rivals):
+                    picks.append(_Pick(child, _Fate.MAIN))
+                    room -= 1
+                    if lacks_values:
+                        variety.add(child.text)
+                else:
+                    outrivalled.append(child)
+            picks += [_Pick(child, _Fate.SPARE) for child in outrivalled[:room]]
+            picks += [_Pick(child, _Fate.NO_PLACE) for child in outrivalled[room:]]
+            room -= len(outrivalled[:room])
+        return picks
+
+    def _note_differences(self, picks: list[_Pick], unbudgeted: list[_Pick]) -> None:
+        """Tell the tree of each hypothesis that a search with no budget might have treated otherwise.
+
+        A fate depends only on likelier hypotheses, so above the best of those noted, the two searches are the
+        same. The exception is a spare place, which any hypothesis may take once the searches differ.
+        """
+        ours, theirs = ({(p.hypothesis.tokens, p.fate): p for p in each} for each in (picks, unbudgeted))
+        different = ours.keys() ^ theirs.keys()
+        self._has_diverged |= bool(different)
+        for key, (hypothesis, fate) in (ours | theirs).items():
+            if key in different or (self._has_diverged and fate in (_Fate.SPARE, _Fate.NO_PLACE)):
+                self._tree.note_lost(self._tree.bound(hypothesis.merit, len(hypothesis.tokens)))
+
+    def _record(self, result: Result) -> None:
         if not result.complete and self._tree.settings.finish:
             return
-        known = self.results.get(result.text)
-        if known is None or (result.complete, result.score) > (known.complete, known.score):
-            self.results[result.text] = result
-
-    def select(self, offers: list[_Offer], room: int) -> list[Hypothesis]:
-        """The next beams. One that has a better rival gets only a spare place."""
-        if not room:
-            return []
-        floor = self._score_to_beat()
-        chosen: list[Hypothesis] = []
-        spare: list[Hypothesis] = []
-        # Offers that end the text or repeat one take no place, so cap how many are looked at.
-        for parent, token, logprob in islice(_likeliest_first(offers), room * _OFFERS_PER_PLACE):
-            bound = self._tree.bound(parent.logprob + logprob, len(parent.tokens) + 1)
-            if floor is not None and bound <= floor:
-                continue
-            child = self._tree.extend(parent, token, logprob)
-            if result := self._tree.settled(child):
-                self.record(result)
-            elif not self._enters(child):
-                spare.append(child)
-            else:
-                chosen.append(child)
-                if len(chosen) == room:
-                    break
-        return (chosen + spare)[:room]
-
-    def _enters(self, beam: Hypothesis) -> bool:
-        """Note `beam`, unless another that is bound for the same text has got as far with likelier tokens.
-
-        Otherwise "L", "Lo" and "Lon" would crowd out every word but "London".
-        """
-        rivals = self._rivals.setdefault(beam.text + beam.matcher.forced_bytes(), [])
-        if any(length >= len(beam.text) and logprob >= beam.logprob for length, logprob in rivals):
-            return False
-        rivals.append((len(beam.text), beam.logprob))
-        return True
+        meaning = self._tree.meaning(result)
+        self.log_weights.setdefault(meaning, []).append(self._tree.log_weight(result))
+        self.best[meaning] = ranked([self.best.get(meaning, result), result])[0]
 
     def _score_to_beat(self) -> float | None:
-        scores = [result.score for result in self.results.values() if result.complete]
+        scores = [result.score for result in self.best.values() if result.complete]
         return heapq.nlargest(self._wanted, scores)[-1] if len(scores) >= self._wanted else None
 
 
-def _likeliest_first(offers: list[_Offer]) -> Iterator[tuple[Hypothesis, int, float]]:
-    if not offers:
-        return
-    owners = np.repeat(np.arange(len(offers)), [len(offer.ranking.tokens) for offer in offers])
-    tokens = np.concatenate([offer.ranking.tokens for offer in offers])
-    logprobs = np.concatenate([offer.ranking.logprobs for offer in offers])
-    totals = logprobs + np.array([offer.parent.logprob for offer in offers])[owners]
-    for place in np.argsort(-totals, kind="stable"):
-        yield offers[owners[place]].parent, int(tokens[place]), float(logprobs[place])
+def _enters(beam: Hypothesis, rivals: _Rivals) -> bool:
+    """Note `beam`, unless another that is bound for the same text has got as far with likelier tokens.
+
+    Otherwise "L", "Lo" and "Lon" would crowd out every word but "London".
+    """
+    goal = beam.text + beam.matcher.forced_bytes()
+    known = rivals.get(goal, ())
+    if any(rival.length >= len(beam.text) and rival.merit >= beam.merit for rival in known):
+        return False
+    rivals[goal] = (*known, _Progress(len(beam.text), beam.merit))
+    return True
+
+
+def _likeliest_first(offers: list[_Offer]) -> Iterator[tuple[_Pick, Choice]]:
+    places = [(offer, rank) for offer in offers for rank in range(len(offer.choices))]
+    totals = [offer.parent.hypothesis.merit + offer.choices.merits for offer in offers]
+    for place in np.argsort(-np.concatenate([[], *totals]), kind="stable"):
+        offer, rank = places[place]
+        yield offer.parent, offer.choices[rank]

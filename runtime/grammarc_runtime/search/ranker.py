@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Collection
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -50,3 +51,17 @@ def allowed_tokens(mask: Mask) -> NDArray[np.intp]:
 
 def allows(mask: Mask, token: int) -> bool:
     return bool(int(mask[token >> 5]) >> (token & 31) & 1)
+
+
+def with_tokens(mask: Mask, tokens: Collection[int]) -> Mask:
+    return mask | _mask_of(tokens, mask.size) if tokens else mask
+
+
+def without_tokens(mask: Mask, tokens: Collection[int]) -> Mask:
+    return mask & ~_mask_of(tokens, mask.size) if tokens else mask
+
+
+def _mask_of(tokens: Collection[int], words: int) -> Mask:
+    ids, mask = np.fromiter(tokens, np.uint32), np.zeros(words, np.uint32)
+    np.bitwise_or.at(mask, ids >> 5, 1 << (ids & 31))
+    return mask.view(np.int32)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import numpy as np
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -16,12 +19,35 @@ class Result:
     logprob: float
     """The model's own log-probability of `tokens`, not renormalized by the mask."""
     score: float
-    """`logprob`, plus by default the log-probability of ending there, under the length penalty."""
+    """What the search ranks by: `logprob`, and by default that of ending there, under the penalties."""
     complete: bool
     """Whether `text` is a sentence. Always true unless the search was given `finish=False`."""
     proved: bool | None = None
     """Whether best-first search proved that nothing it left out scores higher; None from other searches."""
+    forced: bool = False
+    """Whether the budget changed this text: with more room, the search would have gone another way."""
+    value: Any = field(default=None, compare=False)
+    """For a JSON Schema, the parsed JSON; for a Pydantic class, the validated object; otherwise None."""
+    probability: float = field(default=1.0, compare=False)
+    """Its share of the probability of the results that were returned with it."""
+
+    def __setstate__(self, state: list[Any]) -> None:
+        """A pickle holds the fields in order, and an old one lacks the last few."""
+        for number, each in enumerate(fields(self)):
+            object.__setattr__(self, each.name, state[number] if number < len(state) else each.default)
 
 
 def ranked(results: Iterable[Result]) -> list[Result]:
     return sorted(results, key=lambda result: (not result.complete, -result.score))
+
+
+def shares(log_weights: Sequence[float]) -> list[float]:
+    """Each weight's share of their sum; equal shares if all are zero."""
+    if (largest := max(log_weights, default=-np.inf)) == -np.inf:
+        return [1 / len(log_weights) for _ in log_weights]
+    weights = np.exp(np.array(log_weights) - largest)
+    return list((weights / weights.sum()).tolist())
+
+
+def with_shares(results: Sequence[Result], log_weights: Sequence[float]) -> list[Result]:
+    return [replace(r, probability=share) for r, share in zip(results, shares(log_weights), strict=True)]

@@ -3,81 +3,111 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Generator, Iterator
+import weakref
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from grammarc_runtime.base.errors import ArgumentError, BudgetError, ModelError, VocabularyError
-from grammarc_runtime.search.backend import Backend, Tokens
+from grammarc_runtime.search.backend import Backend, Steps, Tokens
 from grammarc_runtime.search.beam import beam_search
 from grammarc_runtime.search.best_first import best_first_search
 from grammarc_runtime.search.options import DEFAULT_MAX_TOKENS, Settings
+from grammarc_runtime.search.particles import particle_search
 from grammarc_runtime.search.results import Result
 from grammarc_runtime.search.sampling import sample
-from grammarc_runtime.search.tree import Hypothesis, Observer, Tree
+from grammarc_runtime.search.scheduler import Job, Scheduler
+from grammarc_runtime.search.tree import Observer, Tree
 
 if TYPE_CHECKING:
     from grammarc_runtime.masks.compiled import CompiledGrammar
 
 
-def run_search(
+def start_search(
     backend: Backend,
     grammar: CompiledGrammar,
     prompt: Tokens,
     settings: Settings,
     observer: Observer | None = None,
-) -> list[Result]:
+) -> Steps[list[Result]]:
+    """The search, for a `Scheduler` to run. What is wrong with the arguments is raised at once."""
     tree = plant_tree(backend, grammar, prompt, settings, observer)
-    with backend.lock:
-        if settings.search == "beam":
-            results = beam_search(tree, settings.beams, settings.n)
-        elif settings.search == "best-first":
-            results = best_first_search(tree)
-        else:
-            results = _outcome(sample(tree))
-    return _kept_promise(results, settings)
+    match settings.search:
+        case "beam":
+            steps = beam_search(tree, settings.beams, settings.n)
+        case "best-first":
+            steps = best_first_search(tree)
+        case "particles":
+            steps = particle_search(tree)
+        case "sample":
+            steps = sample(tree)
+    return _keeping_promise(steps, tree)
+
+
+def run_search(
+    scheduler: Scheduler,
+    grammar: CompiledGrammar,
+    prompt: Tokens,
+    settings: Settings,
+    observer: Observer | None = None,
+) -> list[Result]:
+    return scheduler.run(start_search(scheduler.backend, grammar, prompt, settings, observer))
 
 
 class Stream(Iterator[str]):
     """Pieces of text, each of whole characters. Once they run out, `result` is set."""
 
     def __init__(
-        self, backend: Backend, grammar: CompiledGrammar, prompt: Tokens, settings: Settings
+        self,
+        scheduler: Scheduler,
+        grammar: CompiledGrammar,
+        prompt: Tokens,
+        settings: Settings,
     ) -> None:
         check_streamable(settings)
         self.result: Result | None = None
-        self._pieces = self._produce(plant_tree(backend, grammar, prompt, settings))
+        tree = plant_tree(scheduler.backend, grammar, prompt, settings)
+        # The search must not refer to the stream, so that it is cancelled when the stream is dropped.
+        self._texts = deque([b""], maxlen=1)
+        self._scheduler = scheduler
+        self._job = Job(_keeping_promise(sample(tree, self._texts.append), tree))
+        weakref.finalize(self, self._job.cancel)
+        self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        self._bytes_read = self._characters_sent = 0
+        self._is_over = False
 
     def __next__(self) -> str:
-        return next(self._pieces)
+        while not self._is_over:
+            self._scheduler.wait(
+                [self._job], lambda: self._job.done or len(self._texts[0]) > self._bytes_read
+            )
+            if not self._is_over and (piece := self._last_piece() if self._job.done else self._next_piece()):
+                return piece
+        raise StopIteration
 
     def close(self) -> None:
-        """Stop early. An abandoned stream holds nothing of the model's, so this is optional."""
-        self._pieces.close()
+        """Stop before the next step. Any thread may call it. Dropping the stream does the same."""
+        self._is_over = True
+        self._scheduler.cancel([self._job])
 
-    def _produce(self, tree: Tree) -> Generator[str, None, None]:
-        decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        steps = sample(tree)
-        bytes_read = characters_sent = 0
-        while True:
-            try:
-                text = next(steps).text
-            except StopIteration as stop:
-                [result] = _kept_promise(stop.value, tree.settings)
-                break
-            piece, bytes_read = decoder.decode(text[bytes_read:]), len(text)
-            characters_sent += len(piece)
-            if piece:
-                yield piece
-        self.result = result
-        if rest := result.text[characters_sent:]:
-            yield rest
+    def _next_piece(self) -> str:
+        text = self._texts[0]
+        piece, self._bytes_read = self._decoder.decode(text[self._bytes_read :]), len(text)
+        self._characters_sent += len(piece)
+        return piece
+
+    def _last_piece(self) -> str:
+        self._is_over = True
+        [self.result] = self._job.outcome()
+        return self.result.text[self._characters_sent :]
 
 
 def check_streamable(settings: Settings) -> None:
     if settings.search != "sample" or settings.n != 1:
         raise ArgumentError(
             "only one greedy or sampled text can be streamed, because other searches revise theirs; "
-            "leave out beams, n and max_nodes, or do not stream"
+            "leave out beams, n, particles and max_nodes, or do not stream"
         )
 
 
@@ -100,13 +130,11 @@ def plant_tree(
     asked = DEFAULT_MAX_TOKENS if settings.max_tokens is None else settings.max_tokens
     max_tokens = min(asked, room_after(backend, prompt, needed=min(1, asked)))
     try:
-        budgeted = grammar.matcher(max_tokens=max_tokens) if settings.finish else None
+        return Tree(backend, grammar, prompt, settings, max_tokens, observer)
     except BudgetError as error:
         if max_tokens < asked and error.needed is not None:
             room_after(backend, prompt, needed=error.needed)
         raise
-    root = Hypothesis((), b"", 0.0, grammar.matcher(), budgeted)
-    return Tree(backend, prompt, root, settings, max_tokens, observer)
 
 
 def room_after(backend: Backend, prompt: Tokens, *, needed: int) -> int:
@@ -120,19 +148,18 @@ def room_after(backend: Backend, prompt: Tokens, *, needed: int) -> int:
     return room
 
 
-def _outcome(steps: Generator[Hypothesis, None, list[Result]]) -> list[Result]:
-    while True:
-        try:
-            next(steps)
-        except StopIteration as stop:
-            results: list[Result] = stop.value
-            return results
+def dead_end(tree: Tree) -> VocabularyError:
+    bans = ", or a token that logit_bias or the model's file bans" if tree.steering.banned else ""
+    return VocabularyError(
+        f"the search reached a dead end, where the grammar needs a byte that no token supplies{bans}; "
+        "try more beams or a larger max_tokens, or leave that text out of the grammar"
+    )
 
 
-def _kept_promise(results: list[Result], settings: Settings) -> list[Result]:
-    if not results or (settings.finish and not all(result.complete for result in results)):
-        raise VocabularyError(
-            "the search reached a dead end, where the grammar needs a byte that no token supplies; "
-            "try more beams, or leave that text out of the grammar"
-        )
+def _keeping_promise(steps: Steps[list[Result]], tree: Tree) -> Steps[list[Result]]:
+    results = yield from steps
+    if not results or (tree.settings.finish and not all(result.complete for result in results)):
+        raise dead_end(tree)
+    if (value_of := tree.settings.value_of) is not None:
+        return [replace(each, value=value_of(each.text)) if each.complete else each for each in results]
     return results

@@ -2,77 +2,117 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from grammarc_runtime.search.options import Settings
-from grammarc_runtime.search.ranker import Mask, allowed_tokens
-from grammarc_runtime.search.results import Result, ranked
+from grammarc_runtime.search.backend import Steps
+from grammarc_runtime.search.ranker import Mask, allowed_tokens, allows
+from grammarc_runtime.search.results import Result, ranked, with_shares
 from grammarc_runtime.search.tree import Hypothesis, Position, Tree
 
-# The samples that have drawn the same tokens so far, each by its own source of randomness.
-_Group = tuple[Hypothesis, list[np.random.Generator]]
+
+class _Group(NamedTuple):
+    """The samples that have drawn the same tokens so far, each by its own source of randomness."""
+
+    hypothesis: Hypothesis
+    samples: list[np.random.Generator]
 
 
-def sample(tree: Tree) -> Generator[Hypothesis, None, list[Result]]:
-    """Yield each hypothesis just before it is decoded, and return the results."""
-    settings = tree.settings
-    session = tree.open(settings.n)
-    groups: list[_Group] = [(tree.root, np.random.default_rng(settings.seed).spawn(settings.n))]
-    results: list[Result] = []
-    while groups:
-        hypotheses = [hypothesis for hypothesis, _ in groups]
-        yield from hypotheses
-        positions = zip(tree.evaluate(session, hypotheses), groups, strict=True)
-        groups = [new for position, (_, samples) in positions for new in _walk(position, samples, results)]
-    return ranked(results)
+class _Sampler:
+    def __init__(self, tree: Tree) -> None:
+        settings = tree.settings
+        self._tree = tree
+        self.groups = [_Group(tree.root, np.random.default_rng(settings.seed).spawn(settings.n))]
+        self.results: list[Result] = []
+        self._forced: set[np.random.Generator] = set()
+
+    def walk(self, index: int, start: Position) -> list[_Group]:
+        """Draw tokens for as long as their logits are at hand. Return the groups that need a decode."""
+        tree, waiting = self._tree, []
+        pending = [(start, self.groups[index].samples)]
+        while pending:
+            position, samples = pending.pop()
+            for token, group in self._draw(position, samples).items():
+                if token is None or token in position.ends:
+                    self._finish(position.ending() or tree.result(position.hypothesis, None), group)
+                    continue
+                child = tree.extend(position.hypothesis, position.choice(token))
+                if result := tree.settled(child):
+                    self._finish(result, group)
+                elif child.logits is not None:
+                    pending.append((tree.position(child, child.logits), group))
+                else:
+                    waiting.append(_Group(child, group))
+        return waiting
+
+    def _draw(
+        self, position: Position, samples: list[np.random.Generator]
+    ) -> dict[int | None, list[np.random.Generator]]:
+        """The samples by the token that each drew, or by None at a dead end.
+
+        Each draws as if there were no budget. Only one whose token does not fit draws again, and is forced.
+        """
+        tokens = dict(_draws(position, position.with_ends(position.open_mask), samples))
+        if position.is_narrowed:
+            usable = position.usable_mask
+            unfit = [
+                sample
+                for sample, token in tokens.items()
+                if token is not None and token not in position.open_ends and not allows(usable, token)
+            ]
+            self._forced.update(unfit)
+            tokens.update(_draws(position, position.with_ends(usable), unfit) if unfit else ())
+        drawn: dict[int | None, list[np.random.Generator]] = {}
+        for sample, token in tokens.items():
+            drawn.setdefault(token, []).append(sample)
+        return drawn
+
+    def _finish(self, result: Result, samples: list[np.random.Generator]) -> None:
+        self.results += [
+            replace(result, tokens=list(result.tokens), forced=result.forced or sample in self._forced)
+            for sample in samples
+        ]
 
 
-def _walk(start: Position, samples: list[np.random.Generator], results: list[Result]) -> Iterator[_Group]:
-    """Draw tokens for as long as their logits are at hand. Yield the groups that need a decode."""
-    tree = start.tree
-    pending = [(start, samples)]
-    while pending:
-        position, samples = pending.pop()
-        drawn = _draw(position, samples)
-        if not drawn:
-            results += [tree.result(position.hypothesis, None) for _ in samples]
-        for token, group in drawn.items():
-            if token in position.ends:
-                results += filter(None, (position.ending() for _ in group))
-                continue
-            child = tree.extend(position.hypothesis, token, position.logprob(token))
-            if tree.settled(child):
-                results += filter(None, (tree.settled(child) for _ in group))
-            elif child.logits is not None:
-                pending.append((tree.position(child, child.logits), group))
-            else:
-                yield child, group
+def sample(tree: Tree, on_text: Callable[[bytes], None] | None = None) -> Steps[list[Result]]:
+    """`on_text` is given the first sample's text so far, before each decode."""
+    sampler, session = _Sampler(tree), tree.open(tree.settings.n)
+    while sampler.groups:
+        hypotheses = [group.hypothesis for group in sampler.groups]
+        if on_text is not None:
+            on_text(hypotheses[0].text)
+        following = yield from tree.evaluate(session, hypotheses, sampler.walk)
+        sampler.groups = [group for groups in following for group in groups]
+    results = ranked(sampler.results)
+    return with_shares(results, [tree.log_weight(result) for result in results])
 
 
-def _draw(position: Position, samples: list[np.random.Generator]) -> dict[int, list[np.random.Generator]]:
-    """The samples by the token that each drew. Empty at a dead end."""
-    settings = position.tree.settings
-    choices = position.with_ends(position.safe_mask if settings.finish else position.fitting_mask)
-    tokens, weights = _candidates(position, choices, settings)
-    drawn: dict[int, list[np.random.Generator]] = {}
-    if len(tokens):
-        cumulative = np.cumsum(weights)
-        for random in samples:
-            place = np.searchsorted(cumulative[:-1], random.random() * cumulative[-1], side="right")
-            drawn.setdefault(int(tokens[place]), []).append(random)
-    return drawn
+def _draws(
+    position: Position, mask: Mask, samples: list[np.random.Generator]
+) -> Iterator[tuple[np.random.Generator, int | None]]:
+    tokens, weights = _candidates(position, mask)
+    cumulative = np.cumsum(weights)
+    for random in samples:
+        if len(tokens):
+            yield (
+                random,
+                int(tokens[np.searchsorted(cumulative[:-1], random.random() * cumulative[-1], "right")]),
+            )
+        else:
+            yield random, None
 
 
-def _candidates(
-    position: Position, mask: Mask, settings: Settings
-) -> tuple[NDArray[np.integer], NDArray[np.float64]]:
+def _candidates(position: Position, mask: Mask) -> tuple[NDArray[np.integer], NDArray[np.float64]]:
     """Tokens and their weights after the mask, the temperature, top-k, top-p and min-p, in that order."""
+    settings = position.tree.settings
     tokens: NDArray[np.integer]
     if top_k := 1 if settings.temperature == 0 else settings.top_k:
-        tokens, logprobs, _ = position.best(mask, top_k)
+        best = position.best(mask, top_k)
+        tokens, logprobs = best.tokens, best.merits
     else:
         tokens = allowed_tokens(mask)
         logprobs = position.logits[tokens].astype(np.float64) - position.normalizer

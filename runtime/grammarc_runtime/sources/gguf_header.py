@@ -30,6 +30,7 @@ _LENGTH = struct.Struct("<Q")
 
 @dataclass(frozen=True, slots=True)
 class TensorPlace:
+    name: str
     shape: tuple[int, ...]
     type_code: int
     offset: int
@@ -115,12 +116,12 @@ class _HeaderReader:
         return np.frombuffer(self._take(self._number("Q") * item.itemsize), item)
 
     def _tensor(self) -> TensorPlace:
-        self._string()
+        name = self._string()
         dimensions = self._number("I")
         if dimensions > _MAX_DIMENSIONS:
             raise self._damaged(f"it claims a tensor of {dimensions:,} dimensions")
         shape = tuple(self._number("Q") for _ in range(dimensions))
-        return TensorPlace(shape, self._number("I"), self._number("Q"))
+        return TensorPlace(name, shape, self._number("I"), self._number("Q"))
 
     def _string(self) -> str:
         return self._strings(1)[0]

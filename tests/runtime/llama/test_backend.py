@@ -7,8 +7,8 @@ import pytest
 
 import grammarc
 from grammarc_runtime.llama import backend as llama_backend
-from grammarc_runtime.search.backend import Request
-from support.search_models import logits_from_scratch, open_llama, write_tiny_lora, write_tiny_mamba
+from grammarc_runtime.search.backend import Ask, Request, Session
+from support.search_models import answers, logits_from_scratch, open_llama, write_tiny_lora, write_tiny_mamba
 from support.tiny_models import write_tiny_model
 
 PROMPT = tuple(range(1, 30))
@@ -24,55 +24,82 @@ def any_path(request, tmp_path_factory):
     )
 
 
-def check(llm, session, prompt, requests):
-    for (tokens, rows), answer in zip(requests, list(session.logits(requests)), strict=True):
+def check(llm, backend, session, requests, given=None):
+    for (tokens, rows), answer in zip(requests, given or answers(backend, session, requests), strict=True):
         ends = range(len(tokens) + 1 - rows, len(tokens) + 1)
-        expected = [logits_from_scratch(llm, prompt + tokens[:end]) for end in ends]
+        expected = [logits_from_scratch(llm, session.prompt + tokens[:end]) for end in ends]
         np.testing.assert_allclose(answer, expected, atol=2e-4)
 
 
 @pytest.mark.parametrize("width", [1, 3, 7])
 def test_any_requests_give_from_scratch_logits(any_path, width):
     llm = open_llama(any_path, n_batch=16)
-    session = grammarc.Model(llm).backend.open(PROMPT, width=width, max_tokens=200)
+    backend = grammarc.Model(llm).backend
+    session = Session(PROMPT, width=width, max_tokens=200)
     chance = random.Random(width)
     asked = [()]
     for _ in range(25):
         parents = [chance.choice(asked[-8:]) for _ in range(chance.randint(1, 5))]
         level = [parent + tuple(chance.choices([5, 6], k=chance.choice([0, 1, 1, 3]))) for parent in parents]
-        check(llm, session, PROMPT, [Request(t, chance.randint(1, min(3, len(t) + 1))) for t in level])
+        check(llm, backend, session, [Request(t, chance.randint(1, min(3, len(t) + 1))) for t in level])
         asked += level
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_sessions_that_come_pause_and_go_share_batches_and_do_not_mix(any_path, seed):
+    llm = open_llama(any_path, n_batch=16)
+    backend, chance, asked = grammarc.Model(llm).backend, random.Random(seed), {}
+    for _ in range(25):
+        prompt = PROMPT[: chance.choice([1, 9, 29])] + tuple(chance.choices([40, 41], k=chance.randint(0, 2)))
+        asked[
+            Session(prompt, width=chance.randint(1, 3), max_tokens=60, reuse_prefix=chance.random() < 0.7)
+        ] = [()]
+        asks = []
+        for session in chance.sample(list(asked), min(len(asked), chance.randint(1, 4))):
+            parents = chance.choices(asked[session][-3:], k=session.width)
+            asked[session] += (
+                level := [(*each, *chance.choices([5, 6], k=chance.randint(0, 2))) for each in parents]
+            )
+            asks.append(Ask(session, [Request(tokens, min(2, len(tokens) + 1)) for tokens in level]))
+        for (session, requests), given in zip(asks, backend.decode(asks), strict=True):
+            check(llm, backend, session, requests, given)
+            if chance.random() < 0.3:
+                backend.release(session)
+                del asked[session]
+
+
 def test_the_prompt_is_decoded_once_and_each_level_in_one_batch(model, decodes):
-    session = model.backend.open(PROMPT, width=3, max_tokens=9)
+    backend = model.backend
+    session = Session(PROMPT, width=3, max_tokens=9)
     levels = [[()], [(5,), (6,), (7,)], [(5, 5), (5, 6), (7, 5)], [(7, 5, 5), (7, 5, 6), (7, 5, 7)]]
     for level in levels:
-        list(session.logits([Request(tokens) for tokens in level]))
+        answers(backend, session, [Request(tokens) for tokens in level])
     assert decodes == [len(PROMPT), 3, 3, 3]
 
 
 def test_more_requests_than_llama_cpp_has_sequences(llm, model):
-    session = model.backend.open((1,), width=1000, max_tokens=2)
+    backend = model.backend
+    session = Session((1,), width=1000, max_tokens=2)
     for level in ([(t,) for t in range(270)], [(t, 9) for t in range(270)]):
-        check(llm, session, (1,), [Request(tokens) for tokens in level])
+        check(llm, backend, session, [Request(tokens) for tokens in level])
 
 
 def test_a_full_cache_grows(llm, model, monkeypatch):
     monkeypatch.setattr(llama_backend, "_FIRST_SPARE_CELLS", 1)
-    session = model.backend.open((1,), width=8, max_tokens=200)
+    backend = model.backend
+    session = Session((1,), width=8, max_tokens=200)
     for length in (10, 200):
-        check(llm, session, (1,), [Request((token,) * length) for token in range(8)])
+        check(llm, backend, session, [Request((token,) * length) for token in range(8)])
     assert model.backend._context.cells >= 1600
 
 
 def test_interleaved_sessions_do_not_mix(any_path):
     llm = open_llama(any_path)
     backend = grammarc.Model(llm).backend
-    sessions = {prompt: backend.open(prompt, width=2, max_tokens=9) for prompt in (PROMPT, (1, 7, 7))}
+    sessions = {prompt: Session(prompt, width=2, max_tokens=9) for prompt in (PROMPT, (1, 7, 7))}
     for length in range(4):
-        for prompt, session in sessions.items():
-            check(llm, session, prompt, [Request((8,) * length)])
+        for session in sessions.values():
+            check(llm, backend, session, [Request((8,) * length)])
 
 
 def test_a_shared_prefix_is_reused(any_path, decodes):
@@ -81,8 +108,9 @@ def test_a_shared_prefix_is_reused(any_path, decodes):
 
     def decoded_for(prompt, reuse_prefix=True):
         decodes.clear()
-        session = backend.open(prompt, width=1, max_tokens=4, reuse_prefix=reuse_prefix)
-        check(llm, session, prompt, [Request((9,), 2)])
+        session = Session(prompt, width=1, max_tokens=4, reuse_prefix=reuse_prefix)
+        check(llm, backend, session, [Request((9,), 2)])
+        backend.release(session)
         return sum(decodes) - 1
 
     decoded_for((*PROMPT, 40, 41))
@@ -98,27 +126,28 @@ def test_a_shared_prefix_is_reused(any_path, decodes):
 def test_lora_is_carried_over(tiny_path, llm, tmp_path):
     adapted = open_llama(tiny_path, lora_path=str(write_tiny_lora(tmp_path / "lora.gguf")), lora_scale=0.5)
     assert np.abs(logits_from_scratch(adapted, PROMPT) - logits_from_scratch(llm, PROMPT)).max() > 0.5
-    session = grammarc.Model(adapted).backend.open(PROMPT, width=2, max_tokens=4)
-    check(adapted, session, PROMPT, [Request((4,), 2), Request((5,))])
+    backend = grammarc.Model(adapted).backend
+    session = Session(PROMPT, width=2, max_tokens=4)
+    check(adapted, backend, session, [Request((4,), 2), Request((5,))])
 
 
 def test_an_interrupt_leaves_the_model_usable(llm, model, monkeypatch):
     import llama_cpp
 
-    session = model.backend.open(PROMPT, width=2, max_tokens=4)
-    check(llm, session, PROMPT, [Request((4,))])
+    backend = model.backend
+    session = Session(PROMPT, width=2, max_tokens=4)
+    check(llm, backend, session, [Request((4,))])
 
     def interrupted(*_):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(llama_cpp, "llama_decode", interrupted)
-        list(session.logits([Request((4, 5))]))
-    check(llm, session, PROMPT, [Request((4, 5, 6))])
+        answers(backend, session, [Request((4, 5))])
+    check(llm, backend, session, [Request((4, 5, 6))])
 
 
 def test_a_llama_made_for_embeddings_still_gives_logits(tiny_path, llm):
-    session = grammarc.Model(open_llama(tiny_path, embedding=True)).backend.open(
-        PROMPT, width=2, max_tokens=4
-    )
-    check(llm, session, PROMPT, [Request((4, 5), 3)])
+    backend = grammarc.Model(open_llama(tiny_path, embedding=True)).backend
+    session = Session(PROMPT, width=2, max_tokens=4)
+    check(llm, backend, session, [Request((4, 5), 3)])

@@ -90,7 +90,7 @@ MISUSES = """
     import gc, sys, threading
     import grammarc
     from grammarc_runtime.llama.context import Context, Extension
-    from grammarc_runtime.search.backend import Request
+    from grammarc_runtime.search.backend import Ask, Request, Session
     from support.search_models import open_llama
 
     def refused(action):
@@ -128,12 +128,12 @@ MISUSES = """
 
     llm = open_llama(path)
     model = grammarc.Model(llm)
-    session = model.backend.open((1,), width=1, max_tokens=9)
+    session = Session((1,), width=1, max_tokens=9)
     scores(model)
     llm.close()
     refused(lambda: scores(model))
     refused(lambda: scores(model, [1, 5]))
-    refused(lambda: list(session.logits([Request((5,))])))
+    refused(lambda: model.backend.decode([Ask(session, [Request((5,))])]))
     refused(lambda: grammarc.Model(llm))
 
     def until_closed(model):

@@ -12,49 +12,17 @@ import grammarc_fuzz
 from grammarc import BudgetError, GrammarError, ModelError
 from grammarc_runtime.search import best_first
 from grammarc_runtime.search.options import checked_settings
-from grammarc_runtime.search.running import Stream, run_search
-from support.search_models import FakeBackend, allowed_next, best_of_each_text, every_sequence, log_softmax
-
-PIECES = [b"a", b"b", b"(", b")", b" ", b"ab", b"()", b"))", b"  ", b"\xaa", b"\xc3", b"\xa9", "é".encode()]
-VOCABULARY = grammarc.Vocabulary([*PIECES, b"<end>", b"<stop>"], end_tokens=[13, 14])
-SEARCHES = [
-    {},
-    {"fast_forward": True},
-    {"beams": 3},
-    {"beams": 2, "fast_forward": True, "length_penalty": 1.0},
-    {"temperature": 1.5, "n": 3, "seed": 1},
-    {"top_k": 2, "top_p": 0.5, "min_p": 0.2, "seed": 2, "fast_forward": True},
-    {"max_nodes": 12, "n": 2},
-]
-
-
-def search(backend, compiled, **options):
-    return run_search(backend, compiled, (0,), checked_settings(options))
-
-
-def compile_(text):
-    return grammarc.compile(text, VOCABULARY)
-
-
-@st.composite
-def grammars(draw):
-    """Three rules, each with an alternative that ends the recursion."""
-    literal = st.sampled_from(['"a"', '"b"', '"("', '")"', '" "', '"ab"', '"é"', '"(ab)a"', "[ab]"])
-    item = st.builds(
-        str.__add__,
-        literal | st.sampled_from(["root", "x", "y"]),
-        st.sampled_from(["", "", "", "*", "?", "+"]),
-    )
-    return "\n".join(
-        f"{name} ::= {' '.join(draw(st.lists(literal, min_size=1, max_size=3)))} | "
-        + " ".join(draw(st.lists(item, min_size=1, max_size=4)))
-        for name in ("root", "x", "y")
-    )
-
-
-def hostile(favourites, strength):
-    bias = np.where([piece in favourites for piece in [*PIECES, b"<end>", b"<stop>"]], 0, -strength)
-    return lambda tokens: bias
+from grammarc_runtime.search.running import Stream
+from grammarc_runtime.search.scheduler import Scheduler
+from support.search_cases import PIECES, SEARCHES, VOCABULARY, compile_, grammars, hostile
+from support.search_models import (
+    FakeBackend,
+    allowed_next,
+    best_of_each_text,
+    every_sequence,
+    log_softmax,
+    search,
+)
 
 
 @settings(max_examples=40)
@@ -83,7 +51,9 @@ def test_every_result_is_complete_and_within_budget(text, max_tokens, favourites
             assert result.logprob == pytest.approx(
                 sum(row[t] for row, t in zip(rows, result.tokens, strict=True))
             )
-        assert [result.score for result in results] == sorted((r.score for r in results), reverse=True)
+        ranks = [result.probability if "particles" in options else result.score for result in results]
+        assert ranks == sorted(ranks, reverse=True)
+        assert sum(result.probability for result in results) == pytest.approx(1) and not backend.sessions
 
 
 def assert_same(results, expected):
@@ -261,7 +231,7 @@ def test_a_seed_fixes_each_sample_whatever_their_number():
 def test_a_stream_spells_the_generated_text(text, seed, fast_forward):
     compiled, backend = compile_(text), FakeBackend(VOCABULARY, bias=hostile([b"\xc3"], 2))
     options = {"seed": seed, "max_tokens": 20, "fast_forward": fast_forward}
-    stream = Stream(backend, compiled, (0,), checked_settings(options))
+    stream = Stream(Scheduler(backend), compiled, (0,), checked_settings(options))
     assert not backend.batches
     pieces = list(stream)
     assert [stream.result] == search(backend, compiled, **options)

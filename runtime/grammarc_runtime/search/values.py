@@ -1,0 +1,70 @@
+"""What a text means, apart from how it is spelled: under a JSON Schema, `[1]` and `[ 1.0 ]` are one value."""
+
+from __future__ import annotations
+
+import json
+import re
+from bisect import bisect_left
+from typing import Any
+
+from grammarc_runtime.masks.artifact import Contents
+
+_FIRST_BYTES_OF_JSON = sum(1 << byte for byte in b' \t\r\n{["-0123456789tfn')
+_STRING_OR_BLANKS = re.compile(rb'("(?:[^"\\]|\\.?)*+"?)|\s+')
+
+
+def writes_json(contents: Contents) -> bool:
+    """Whether each sentence is JSON. A lazy grammar has its schema's syntax, but begins with free text."""
+    automaton = contents.automaton
+    words = automaton.symbol_sets[automaton.first[automaton.start] :][:4]
+    first_bytes = int.from_bytes(words.astype("<i8").tobytes(), "little")
+    return contents.origin.syntax == "json-schema" and not first_bytes & ~_FIRST_BYTES_OF_JSON
+
+
+def parsed(text: str) -> Any:
+    """None where Python cannot hold the value: it is nested too deeply, or has a number of 4,300 digits."""
+    try:
+        return json.loads(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def usual_spelling(text: str) -> str:
+    """The same for all the spellings of one value. Comparing values would take `true` for `1`."""
+    try:
+        return json.dumps(json.loads(text, parse_float=_whole_if_possible), sort_keys=True)
+    except (ValueError, RecursionError):
+        return text
+
+
+def _whole_if_possible(written: str) -> int | float:
+    number = float(written)
+    return int(number) if number.is_integer() else number
+
+
+class Variety:
+    """Counts how many different values some unfinished JSON texts are bound for.
+
+    A text's *content* is the text without its layout. One whose content begins another's may only be lagging
+    behind it, as `{\\n  "a"` is behind `{"a": 1`, so the two count once.
+    """
+
+    def __init__(self) -> None:
+        # In order, and none begins another.
+        self._contents: list[bytes] = []
+
+    def __len__(self) -> int:
+        return len(self._contents)
+
+    def add(self, text: bytes, *, only_if_new: bool = False) -> bool:
+        """Whether the text raises the count. With `only_if_new`, one that does not is forgotten."""
+        contents, content = self._contents, _STRING_OR_BLANKS.sub(rb"\1", text)
+        place = bisect_left(contents, content)
+        if place < len(contents) and contents[place].startswith(content):
+            return False
+        if place and content.startswith(contents[place - 1]):
+            if not only_if_new:
+                contents[place - 1] = content
+            return False
+        contents.insert(place, content)
+        return True
