@@ -5,6 +5,8 @@ from __future__ import annotations
 import json
 import sys
 from collections.abc import Callable, Mapping
+from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +18,8 @@ from grammarc.cli.options import FILE, Reading, reading_options
 from grammarc.cli.tools import Tooling, Triggers, tool_options
 from grammarc.grammar import Grammar
 from grammarc.inference import GrammarOptions, compiled_for
-from grammarc.inference.answering import Answerer
+from grammarc.inference.answering import Answer, Answerer, Question
+from grammarc.inference.forced_advice import ForcedAdvisor
 from grammarc.syntax import source_of, syntax_of
 from grammarc_runtime.base.display import printable
 from grammarc_runtime.base.errors import ArgumentError, GrammarcError, Location
@@ -25,6 +28,7 @@ from grammarc_runtime.base.progress import progress_bar
 from grammarc_runtime.llama.model import Model
 from grammarc_runtime.search.backend import Tokens
 from grammarc_runtime.search.explanation import explain_as_html, explain_as_text
+from grammarc_runtime.search.many import DEFAULT_PARALLEL
 from grammarc_runtime.search.options import checked_settings
 from grammarc_runtime.search.prompt_file import PromptLine, read_prompt_lines
 from grammarc_runtime.search.result_file import open_results
@@ -39,7 +43,17 @@ if TYPE_CHECKING:
 _STANDARD_ERROR = Path("-")
 
 
-@click.command("generate")
+class _GenerateCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """`--parallel` with a number is about prompts, and without one about tool calls."""
+        words = list(args)
+        for place, (word, following) in enumerate(pairwise([*args, ""])):
+            if word.startswith("--parallel=") or (word == "--parallel" and following.isdecimal()):
+                words[place] = word.replace("--parallel", "--parallel-prompts")
+        return super().parse_args(ctx, words)
+
+
+@click.command("generate", cls=_GenerateCommand)
 @click.argument("path", metavar="[GRAMMAR|FILE.grc]", type=FILE, required=False)
 @click.option("--prompt", metavar="TEXT", help="A user's message for the model's chat template.")
 @click.option("--system", metavar="TEXT", help="A system message to put before it.")
@@ -53,6 +67,12 @@ _STANDARD_ERROR = Path("-")
 )
 @click.option(
     "-o", "--output", metavar="FILE.jsonl", type=FILE, help="Where --input's results go. Resumes a run."
+)
+@click.option(
+    "--parallel-prompts",
+    metavar="N",
+    type=click.IntRange(min=1),
+    help=f"Prompts of --input to search at once; also written --parallel N. [default: {DEFAULT_PARALLEL}]",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print a JSON list of results, with their scores.")
 @click.option("--stream", is_flag=True, help="Print a greedy or sampled text as it is produced.")
@@ -75,6 +95,7 @@ def command(
     raw: bool,
     input_path: Path | None,
     output: Path | None,
+    parallel_prompts: int | None,
     as_json: bool,
     stream: bool,
     explain: Path | None,
@@ -86,8 +107,9 @@ def command(
 ) -> None:
     """Search a model for the sentences of a grammar that best answer a prompt.
 
-    Every result is a whole sentence within --max-tokens. The search is greedy unless its options choose
-    another. GRAMMAR is compiled once and cached. With --tools, no GRAMMAR is needed, and a result is an
+    Every result is a whole sentence within --max-tokens, and a warning says if that forced its ending. The
+    search is greedy unless its options choose another.
+    GRAMMAR is compiled once and cached. With --tools, no GRAMMAR is needed, and a result is an
     assistant's message as JSON.
     """
     # What is quick to check comes before the model, which is slow to load.
@@ -96,6 +118,7 @@ def command(
             "--prompt": prompt is not None,
             "--input": input_path,
             "--output": output,
+            "--parallel N": parallel_prompts,
             "--system": system is not None,
             "--raw": raw,
             "--json": as_json,
@@ -117,14 +140,24 @@ def command(
         replies = make_replies(model) if tooling else None
         grammar = replies.grammar if replies else make_grammar(model)
         answerer = Answerer(model, grammar, settings, raw, system, replies)
+        # Only a plain grammar's source can tell which rule stayed open.
+        source = path if path and not (tooling or triggers or path.suffix.lower() == ".grc") else None
+        advisor = ForcedAdvisor(answerer, partial(reading.read_quietly, source) if source else None)
         if lines is not None:
-            _write_answers(answerer.for_many_prompts(), lines, str(input_path), output)
-        elif stream:
-            tokens = answerer.prompt_tokens(prompt or "")
-            _print_stream(Stream(model.backend, grammar, tokens, settings), replies)
+            many, parallel = answerer.for_many_prompts(), parallel_prompts or DEFAULT_PARALLEL
+            _write_answers(many, lines, parallel, str(input_path), output, advisor)
+            return
+        question = answerer.question(prompt or "")
+        if stream:
+            results = _print_stream(Stream(model.scheduler, grammar, question.prompt, settings), replies)
         else:
-            results = _search(answerer, answerer.prompt_tokens(prompt or ""), explain)
-            _print_results(results, answerer, as_json)
+            results = _search(answerer, question.prompt, explain)
+            _print_results(results, question, as_json)
+        sys.stdout.flush()
+        if not as_json:
+            _print_notes(results)
+        if warning := advisor.warning(Answer(question, results)):
+            tell(f"warning: {warning}")
 
 
 def _grammar_maker(
@@ -167,6 +200,7 @@ def _check_flags(given: Mapping[str, object]) -> None:
         raise click.UsageError("-o is for the results of --input; redirect standard output instead")
     for first, second in (
         ("--prompt", "--input"),
+        ("--prompt", "--parallel N"),
         ("--system", "--raw"),
         ("--stream", "--json"),
         ("--stream", "--input"),
@@ -186,7 +220,14 @@ def _check_destinations(explain: Path | None, output: Path | None) -> None:
             raise ArgumentError(f"{path}: there is no folder {path.parent}; create it, or choose another")
 
 
-def _write_answers(answerer: Answerer, lines: list[PromptLine], source: str, output: Path | None) -> None:
+def _write_answers(
+    answerer: Answerer,
+    lines: list[PromptLine],
+    parallel: int,
+    source: str,
+    output: Path | None,
+    advisor: ForcedAdvisor,
+) -> None:
     skipped = 0
     with open_results(output, answerer.digest()) as results:
         waiting = results.unanswered(lines)
@@ -195,12 +236,17 @@ def _write_answers(answerer: Answerer, lines: list[PromptLine], source: str, out
         elif len(waiting) < len(lines):
             tell(f"{output}: {len(lines) - len(waiting):,} of {len(lines):,} already done")
         with progress_bar("Generating", len(waiting), "prompts") as bar:
-            for line, outcome in answerer.answer_each(waiting):
+            for line, outcome in answerer.answer_each(waiting, parallel):
                 if isinstance(outcome, GrammarcError):
                     skipped += 1
                     bar.write(Location(source, line.number).describe(f"skipped: {outcome}"), file=sys.stderr)
                 else:
-                    results.write(line, outcome)
+                    results.write(line, {"results": list(map(outcome.question.fields_of, outcome.results))})
+                    if outcome.results[0].forced:
+                        bar.write(
+                            Location(source, line.number).describe(f"warning: {advisor.warning(outcome)}"),
+                            file=sys.stderr,
+                        )
                 bar.update()
     if skipped:
         tell(f"{source}: skipped {skipped:,} of {len(lines):,} lines; fix them and run again")
@@ -210,9 +256,9 @@ def _write_answers(answerer: Answerer, lines: list[PromptLine], source: str, out
 def _search(answerer: Answerer, prompt: Tokens, explain: Path | None) -> list[Result]:
     model, grammar, settings = answerer.model, answerer.grammar, answerer.settings
     if explain is None:
-        return run_search(model.backend, grammar, prompt, settings)
+        return run_search(model.scheduler, grammar, prompt, settings)
     trace = Trace()
-    results = run_search(model.backend, grammar, prompt, settings, trace)
+    results = run_search(model.scheduler, grammar, prompt, settings, trace)
     if explain == _STANDARD_ERROR:
         tell(explain_as_text(trace.visits, model.vocabulary))
     else:
@@ -222,17 +268,16 @@ def _search(answerer: Answerer, prompt: Tokens, explain: Path | None) -> list[Re
     return results
 
 
-def _print_results(results: list[Result], answerer: Answerer, as_json: bool) -> None:
+def _print_results(results: list[Result], question: Question, as_json: bool) -> None:
     if as_json:
-        print(json.dumps([answerer.fields_of(result) for result in results], ensure_ascii=False))
+        print(json.dumps([question.fields_of(result) for result in results], ensure_ascii=False))
         return
     for result in results:
         score = f"{result.score:8.3f}  " if len(results) > 1 and sys.stdout.isatty() else ""
-        print(score + _for_output(answerer.text_of(result)))
-    _print_notes(results)
+        print(score + _for_output(question.text_of(result)))
 
 
-def _print_stream(stream: Stream, replies: ToolReplies | None) -> None:
+def _print_stream(stream: Stream, replies: ToolReplies | None) -> list[Result]:
     if replies:
         for line in replies.delta_lines(stream):
             print(_for_output(line), flush=True)
@@ -240,11 +285,10 @@ def _print_stream(stream: Stream, replies: ToolReplies | None) -> None:
         for piece in stream:
             print(_for_output(piece), end="", flush=True)
         print()
-    _print_notes([stream.result] if stream.result else [])
+    return [stream.result] if stream.result else []
 
 
 def _print_notes(results: list[Result]) -> None:
-    sys.stdout.flush()
     if cut := sum(not result.complete for result in results):
         tell(f"note: {'the text was' if len(results) == 1 else f'the last {cut} were'} cut off")
     if proofs := {result.proved for result in results} - {None}:

@@ -19,6 +19,15 @@ def _number(flag: str, kind: type, help_text: str) -> Callable[[Command], Comman
     return click.option(flag, type=kind, metavar="N" if kind is int else "X", help=help_text)
 
 
+def _biases(
+    context: click.Context, parameter: click.Parameter, given: tuple[str, ...]
+) -> dict[int, float] | None:
+    try:
+        return {int(token): float(bias) for token, bias in (each.split("=") for each in given)} or None
+    except ValueError:
+        raise click.BadParameter("write a token's id and a number, as in 13=-5") from None
+
+
 _MODEL_FLAGS = (
     click.option(
         "--model",
@@ -37,14 +46,27 @@ _SEARCH_FLAGS = (
         "--finish/--no-finish", default=None, help="With --no-finish, a text may be cut off at --max-tokens."
     ),
     click.option("--search", type=click.Choice(get_args(Search)), help="[default: as the flags below imply]"),
-    click.option("-n", "--n", type=int, metavar="N", help="Results to print. [default: --beams, or 1]"),
+    click.option(
+        "-n", "--n", type=int, metavar="N", help="Results to print. [default: --beams, --particles, or 1]"
+    ),
     _number("--beams", int, "Beam search of this width; 1 is greedy. [default: 1]"),
     _number("--temperature", float, "Sampling: the temperature. [default: 1]"),
     _number("--top-k", int, "Sampling: keep the N likeliest tokens."),
     _number("--top-p", float, "Sampling: keep the likeliest tokens that together have this probability."),
     _number("--min-p", float, "Sampling: keep tokens at least this many times as likely as the best."),
-    _number("--seed", int, "Sampling: makes it repeatable."),
+    _number("--seed", int, "Sampling and particles: makes them repeatable."),
+    _number("--particles", int, "Sample from the model's own distribution over sentences, with this many."),
     _number("--max-nodes", int, f"Best-first: most prefixes to extend. [default: {DEFAULT_MAX_NODES}]"),
+    _number("--repetition-penalty", float, "Divide the logits of tokens in the text so far by this."),
+    _number("--presence-penalty", float, "Take this off the logits of tokens in the text so far."),
+    _number("--frequency-penalty", float, "Take this off a token's logit for each time that it was used."),
+    click.option(
+        "--logit-bias",
+        metavar="ID=X",
+        multiple=True,
+        callback=_biases,
+        help="Add X to a token's logit; -inf bans it. Repeatable.",
+    ),
     _number("--length-penalty", float, "Divide scores by the length to this power. [default: 0]"),
     click.option(
         "--count-end/--no-count-end",

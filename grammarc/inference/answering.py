@@ -4,29 +4,52 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from grammarc_runtime.base.errors import GrammarcError
 from grammarc_runtime.llama.model import Model
-from grammarc_runtime.search.backend import Tokens
+from grammarc_runtime.search.backend import Steps, Tokens
+from grammarc_runtime.search.many import Searches
 from grammarc_runtime.search.options import Settings
 from grammarc_runtime.search.prompt_file import PromptLine
 from grammarc_runtime.search.result_file import run_digest
 from grammarc_runtime.search.results import Result
-from grammarc_runtime.search.running import plant_tree, run_search
+from grammarc_runtime.search.running import plant_tree, start_search
 
 if TYPE_CHECKING:
+    from grammarc.inference.conversation import Turn
     from grammarc.inference.tool_replies import ToolReplies
     from grammarc_runtime.masks.compiled import CompiledGrammar
 
 
-class Answer(NamedTuple):
-    """`outcome` is the fields to write for the line, or why it has none."""
+class Question(NamedTuple):
+    """A prompt, and with tools, the turn that it begins."""
 
-    line: PromptLine
-    outcome: dict[str, Any] | GrammarcError
+    prompt: Tokens
+    turn: Turn | None
+
+    def fields_of(self, result: Result) -> dict[str, Any]:
+        """A result for JSON, which has no infinity: the log of a probability of zero is null."""
+        known = {
+            each.name: value for each in fields(result) if (value := getattr(result, each.name)) is not None
+        }
+        written = {name: None if value == -math.inf else value for name, value in known.items()}
+        try:
+            json.dumps(result.value, ensure_ascii=False, allow_nan=False).encode()
+        except (ValueError, RecursionError):  # Such as 1e999, which only `text` can hold.
+            del written["value"]
+        return written | ({"message": self.turn.message(result)} if self.turn else {})
+
+    def text_of(self, result: Result) -> str:
+        return json.dumps(self.turn.message(result), ensure_ascii=False) if self.turn else result.text
+
+
+class Answer(NamedTuple):
+    question: Question
+    results: list[Result]
 
 
 @dataclass(frozen=True)
@@ -40,19 +63,10 @@ class Answerer:
     system: str | None
     replies: ToolReplies | None
 
-    def prompt_tokens(self, given: str | list[Any]) -> Tokens:
-        return (self.replies or self.model).prompt_tokens(given if self.raw else self._messages(given))
-
-    def fields_of(self, result: Result) -> dict[str, Any]:
-        """A result for JSON, which has no infinity: the log of a probability of zero is null."""
-        known = {name: value for name, value in asdict(result).items() if value is not None}
-        fields = {name: None if value == -math.inf else value for name, value in known.items()}
-        return fields | ({"message": self.replies.message(result.text)} if self.replies else {})
-
-    def text_of(self, result: Result) -> str:
-        return (
-            json.dumps(self.replies.message(result.text), ensure_ascii=False) if self.replies else result.text
-        )
+    def question(self, given: str | list[Any]) -> Question:
+        prompt = given if self.raw else self._messages(given)
+        turn = self.replies.turn(prompt) if self.replies else None
+        return Question(turn.prompt if turn else self.model.prompt_tokens(prompt), turn)
 
     def for_many_prompts(self) -> Answerer:
         """A budget or a vocabulary that no prompt could work with is refused here, not on each line."""
@@ -66,15 +80,23 @@ class Answerer:
             self.grammar, self.model.path, self.settings, raw=self.raw, system=self.system, tools=tools
         )
 
-    def answer_each(self, lines: Iterable[PromptLine]) -> Iterator[Answer]:
-        """Search for one line after another, and yield each as it is finished."""
-        for line in lines:
-            try:
-                prompt = self.prompt_tokens(line.parse().prompt)
-                results = run_search(self.model.backend, self.grammar, prompt, self.settings)
-                yield Answer(line, {"results": [self.fields_of(result) for result in results]})
-            except GrammarcError as error:
-                yield Answer(line, error)
+    def answer_each(
+        self, lines: Sequence[PromptLine], parallel: int
+    ) -> Iterator[tuple[PromptLine, Answer | GrammarcError]]:
+        """Each line in order, with its answer or why it has none. Up to `parallel` are searched at once."""
+        with closing(Searches(self.model.scheduler, self._start, lines, parallel)) as answers:
+            for line in lines:
+                try:
+                    yield line, next(answers)
+                except GrammarcError as error:
+                    yield line, error
+
+    def _start(self, line: PromptLine) -> Steps[Answer]:
+        question = self.question(line.parse().prompt)
+        return Answer(
+            question,
+            (yield from start_search(self.model.backend, self.grammar, question.prompt, self.settings)),
+        )
 
     def _messages(self, given: str | list[Any]) -> list[Any]:
         messages = [{"role": "user", "content": given}] if isinstance(given, str) else given

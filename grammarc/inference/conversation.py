@@ -20,6 +20,7 @@ from grammarc_runtime.base.limits import checked_limits
 from grammarc_runtime.llama.model import Model, checked_model
 from grammarc_runtime.search.backend import Tokens
 from grammarc_runtime.search.options import SearchOptions, checked_settings
+from grammarc_runtime.search.results import Result
 
 _TAIL_TOKENS = 64
 _CALL_EXAMPLE = '{"function": {"name": "forecast", "arguments": "{\\"city\\": \\"Graz\\"}"}}'
@@ -37,15 +38,15 @@ class Turn:
     tools: ToolCalls
     used_ids: frozenset[str]
 
-    def message(self, text: str) -> Message:
+    def message(self, result: Result) -> Message:
         """The parsed reply, whose calls have ids that no earlier call has."""
-        message = self.tools.parse(text)
+        message = self.tools.parse(result.text)
         ids = map(call_id, range(len(self.used_ids) + len(message["tool_calls"])))
         for call, unused in zip(
             message["tool_calls"], (i for i in ids if i not in self.used_ids), strict=False
         ):
             call["id"] = unused
-        return message
+        return message | ({"forced": True} if result.forced else {})
 
 
 def chat(
@@ -58,13 +59,14 @@ def chat(
     """The assistant's next message. Append it and a `tool` message for each of its calls, and call again.
 
     The reply is whole and its calls are valid within `max_tokens`, or BudgetError is raised before decoding.
+    If the budget changed it, the message has `"forced": True`, and its arguments may be made up.
     """
     for_tools: Any = {name: value for name, value in options.items() if name in ToolOptions.__annotations__}
     for_search: Any = {name: value for name, value in options.items() if name not in for_tools}
     checked_settings(for_search)
     turn = prepare_turn(model, messages, tools, **for_tools)
     results = generate(model, turn.tools.grammar, turn.prompt, limits=for_tools.get("limits"), **for_search)
-    return turn.message(results[0].text)
+    return turn.message(results[0])
 
 
 def prepare_turn(

@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from grammarc.compiling.cache import compile_cached
-from grammarc.inference.conversation import prepare_turn
-from grammarc.tools.messages import Message
+from grammarc.inference.conversation import Turn, prepare_turn
 from grammarc.tools.tool_calls import ToolOptions
 from grammarc.tools.typed_arguments import to_json
 from grammarc_runtime.base.errors import ArgumentError
-from grammarc_runtime.llama.model import Model, Prompt
-from grammarc_runtime.search.backend import Tokens
+from grammarc_runtime.llama.model import Model
+from grammarc_runtime.search.running import Stream
 
 if TYPE_CHECKING:
     from grammarc_runtime.masks.compiled import CompiledGrammar
 
 
 class ToolReplies:
-    """One grammar serves every prompt. A reply is parsed as the answer to the prompt that was made last."""
+    """One grammar serves every prompt."""
 
     def __init__(self, model: Model, path: Path, options: ToolOptions, saved: CompiledGrammar | None) -> None:
         self._model = model
@@ -39,18 +39,16 @@ class ToolReplies:
         self.grammar = saved or compile_cached(grammar, model.vocabulary, limits=limits, progress=True)
         self.definitions = json.dumps([tool.function for tool in self._turn.tools.definitions])
 
-    def prompt_tokens(self, prompt: Prompt) -> Tokens:
-        messages: Any = prompt
+    def turn(self, prompt: str | list[Any]) -> Turn:
+        """A str is raw text."""
         if isinstance(prompt, str):
-            return self._model.prompt_tokens(prompt)
-        self._turn = prepare_turn(self._model, messages, self._turn.tools)
-        return self._turn.prompt
+            return replace(self._turn, prompt=self._model.prompt_tokens(prompt))
+        return prepare_turn(self._model, prompt, self._turn.tools)
 
-    def message(self, text: str) -> Message:
-        return self._turn.message(text)
-
-    def delta_lines(self, pieces: Iterable[str]) -> Iterator[str]:
+    def delta_lines(self, pieces: Stream) -> Iterator[str]:
         stream = self._turn.tools.stream()
         for piece in pieces:
             yield from map(to_json, stream.feed(piece))
         yield from map(to_json, stream.close())
+        if pieces.result and pieces.result.forced:
+            yield to_json({"forced": True})

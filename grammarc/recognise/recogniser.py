@@ -20,7 +20,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 from weakref import WeakKeyDictionary
 
 from grammarc.grammar import Grammar
@@ -44,10 +44,36 @@ _recognisers: WeakKeyDictionary[Grammar, Recogniser] = WeakKeyDictionary()
 
 def find_mismatch(grammar: Grammar, text: str) -> Mismatch | None:
     """Why `text` is not a sentence, or None if it is one. Named tokens are read by their spelling."""
+    return _recogniser_of(grammar).find_mismatch(text)
+
+
+class Stay(NamedTuple):
+    """For this many characters in a row, the rule or terminal of this label was the innermost one open."""
+
+    characters: int
+    label: str
+
+
+def longest_stay(grammar: Grammar, text: str) -> Stay | None:
+    """Of an ambiguous text, any reading counts. It need only begin a sentence."""
+    recogniser, stays, lengths = _recogniser_of(grammar), [], dict[str, int]()
+    configuration = recogniser.start()
+    for character in text:
+        readers = (item for what, item in configuration.reads() if _matches(what, character))
+        labels = {label for state, _, frame in readers for label in frame.labels_at(state.routine)[-1:]}
+        lengths = {label: lengths.get(label, 0) + 1 for label in labels}
+        stays += [Stay(length, label) for label, length in lengths.items()]
+        if (following := recogniser.step(configuration, character)) is None:
+            break
+        configuration = following
+    return max(stays, default=None)
+
+
+def _recogniser_of(grammar: Grammar) -> Recogniser:
     if grammar not in _recognisers:
         _refuse_unspelled_tokens(grammar)
         _recognisers[grammar] = Recogniser(RuleStates(grammar))
-    return _recognisers[grammar].find_mismatch(text)
+    return _recognisers[grammar]
 
 
 def _refuse_unspelled_tokens(grammar: Grammar) -> None:

@@ -1,12 +1,15 @@
 """`grammarc generate`: its flags, and what it prints."""
 
 import json
+import math
 from pathlib import Path
 
 import pytest
 
 import grammarc
+from grammarc.inference.answering import Question
 from support.commands import MANY, WORDS, write_prompts, written_results
+from support.tiny_models import FIRST_BYTE_TOKEN
 
 
 @pytest.mark.parametrize(
@@ -21,13 +24,36 @@ from support.commands import MANY, WORDS, write_prompts, written_results
             {"max_nodes": 1000, "count_end": False},
         ),
         (["--raw", "--no-finish", "--max-tokens", "0"], "abc", {"finish": False, "max_tokens": 0}),
+        (["--raw", "--particles", "9", "--seed", "2"], "abc", {"particles": 9, "seed": 2}),
+        (
+            [
+                "--raw",
+                "--beams",
+                "3",
+                "--repetition-penalty",
+                "2",
+                "--presence-penalty",
+                "1",
+                "--frequency-penalty",
+                "3",
+            ],
+            "abc",
+            {"beams": 3, "repetition_penalty": 2, "presence_penalty": 1, "frequency_penalty": 3},
+        ),
+        (
+            ["--raw", "--logit-bias", "269=-inf", "--logit-bias", "100=5"],
+            "abc",
+            {"logit_bias": {269: -math.inf, 100: 5}},
+        ),
     ],
 )
 def test_the_command_prints_what_python_returns(generate, tiny_path, flags, prompt, options):
     expected = grammarc.generate(grammarc.Model.load(tiny_path, n_threads=1), WORDS, prompt, **options)
     printed = generate("g.gbnf", "--prompt", "abc", "--json", *flags)
     assert [grammarc.Result(**fields) for fields in json.loads(printed.stdout)] == expected
-    assert (printed.exit_code, printed.stderr) == (0, "")
+    assert printed.exit_code == 0 and (
+        "forced" in printed.stderr if expected[0].forced else not printed.stderr
+    )
     assert generate("g.gbnf", "--prompt", "abc", *flags).stdout.splitlines() == [r.text for r in expected]
 
 
@@ -53,6 +79,9 @@ def test_lark_source_says_that_whitespace_is_bounded(generate):
     ("arguments", "words"),
     [
         (["g.gbnf"], "give --prompt"),
+        (["g.gbnf", "--prompt", "a", "--logit-bias", "yes"], "as in 13=-5"),
+        (["g.gbnf", "--prompt", "a", "--parallel", "2"], "do not go together"),
+        (["--parallel", "g.gbnf", "--prompt", "a"], "--parallel needs --tools"),
         (["absent.gbnf", "--prompt", "a"], "absent.gbnf: cannot read"),
         (["undefined.gbnf", "--prompt", "a"], "undefined.gbnf:1:10"),
         (["empty.gbnf", "--prompt", "a"], "empty"),
@@ -104,3 +133,62 @@ def test_many_prompts_share_their_prefix_and_match_single_runs(generate, decodes
         alone = json.loads(generate("g.gbnf", "--prompt", shared + ending, "--beams", "2", "--json").stdout)
         assert [r["tokens"] for r in record["results"]] == [r["tokens"] for r in alone]
         assert record["results"][0]["score"] == pytest.approx(alone[0]["score"], abs=0.02)
+
+
+LIKES_X = ("--logit-bias", f"{FIRST_BYTE_TOKEN + ord('x')}=100", "--max-tokens", "30")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "flags", "advice"),
+    [
+        ("g.gbnf", 'root ::= (one two)* "."\none ::= "x"\ntwo ::= "x"', [], "raise --max-tokens\n"),
+        ("g.gbnf", 'root ::= (one two)* "."\none ::= "x"\ntwo ::= "x"', ["--n-ctx", "40"], "raise --n-ctx\n"),
+        (
+            "g.lark",
+            'start: WORD "end"\nWORD: /[a-z]+/ "!"',
+            ["--stream"],
+            "`grammarc lint`: WORD stayed open for 27",
+        ),
+    ],
+)
+def test_a_forced_result_comes_with_what_to_do(generate, name, text, flags, advice):
+    Path(name).write_text(text)
+    printed = generate(name, "--prompt", "a", *LIKES_X, *flags)
+    assert (
+        printed.exit_code == 0
+        and "warning: the result was forced" in printed.stderr
+        and advice in printed.stderr
+    )
+
+
+def test_forced_is_in_json_in_result_files_and_on_the_page(generate):
+    Path("g.json").write_text('{"type": "string"}')
+    [fields] = json.loads(
+        generate("g.json", "--prompt", "a", "--json", "--explain", "a.html", *LIKES_X).stdout
+    )
+    assert (
+        fields["forced"] is True
+        and fields["probability"] == 1
+        and fields["value"] == json.loads(fields["text"])
+    )
+    assert "<b>forced</b>" in Path("a.html").read_text(encoding="utf-8")
+    write_prompts("a", "b")
+    assert "in.jsonl:2: warning: the result was forced" in generate("g.json", *MANY[1:], *LIKES_X).stderr
+    assert [record["results"][0]["forced"] for record in written_results()] == [True, True]
+
+
+@pytest.mark.parametrize(("flags", "widest"), [([], 3), (["--parallel", "2"], 2), (["--parallel=1"], 1)])
+def test_the_prompts_of_a_file_share_decodes(generate, decodes, flags, widest):
+    Path("g.gbnf").write_text("root ::= [d-m]{9}")
+    write_prompts("d", "e", "f")
+    assert generate(*MANY, "--raw", *flags).exit_code == 0
+    # A prompt has three tokens, and the later ones share two of them.
+    assert max(decodes[1:]) == widest and len(written_results()) == 3
+
+
+def test_a_value_that_json_cannot_hold_is_left_to_the_text():
+    result = grammarc.Result(
+        text="[1e999]", tokens=[], logprob=-math.inf, score=0, complete=True, value=[math.inf]
+    )
+    fields = Question((), None).fields_of(result)
+    assert "value" not in fields and fields["logprob"] is None

@@ -86,8 +86,9 @@ def test_a_template_that_knows_tools_gets_them_and_may_open_the_reasoning(tmp_pa
         "tool forecast:Rain<|im_end|><|im_end|><think>\n"
     )
     assert turn.prompt.count(model.vocabulary.special_tokens["<|im_end|>"]) == 3
-    assert turn.message("Hm.</think>Wet.") == turn.tools.parse("Hm.\n</think>\n\nWet.")
-    assert turn.message("Hm.</think>Wet.")["reasoning_content"] == "Hm."
+    reply = grammarc.Result(text="Hm.</think>Wet.", tokens=[], logprob=0, score=0, complete=True)
+    assert turn.message(reply) == turn.tools.parse("Hm.\n</think>\n\nWet.")
+    assert turn.message(reply)["reasoning_content"] == "Hm."
     assert prepare_turn(model, HISTORY, [FORECAST], reasoning="none").tools.grammar.accepts("Wet.")
     with pytest.raises(grammarc.ArgumentError, match='reasoning="started"'):
         grammarc.chat(model, QUESTION, tools=grammarc.ToolCalls([FORECAST], format="hermes"))
@@ -140,3 +141,19 @@ def test_smollm2_calls_a_tool_in_the_hermes_format(smol):
     options = {"format": "hermes", "choice": "required", "parallel": False, "reasoning": "none"}
     message = grammarc.chat(smol, QUESTION, tools=[FORECAST], beams=2, max_tokens=48, **options)
     assert_valid_forecasts(message)
+
+
+def test_a_message_says_so_only_if_its_ending_was_forced(beam):
+    forced = grammarc.chat(beam, QUESTION, tools=[FORECAST], choice="required", max_tokens=80)
+    assert_valid_forecasts(forced)
+    ending = dict.fromkeys(beam.vocabulary.end_tokens, 100)
+    free = grammarc.chat(
+        beam,
+        [*QUESTION, forced],
+        tools=[CLOCK],
+        choice="clock",
+        parallel=False,
+        reasoning="none",
+        logit_bias=ending,
+    )
+    assert forced["forced"] is True and "forced" not in free

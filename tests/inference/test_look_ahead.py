@@ -218,3 +218,14 @@ def test_bad_arguments(llm):
         BeamSearchCompletion(llm, LlamaGrammar.from_string("root ::= missing"))
     with pytest.raises(grammarc.VocabularyError, match="another tokenizer"):
         BeamSearchCompletion(llm, grammarc.compile(FREE, grammarc.Vocabulary([b"a", b""], end_tokens=[1])))
+
+
+def test_it_says_when_the_budget_forced_the_ending(llm, caplog):
+    completion = BeamSearchCompletion(
+        llm, 'root ::= "x"{3} | "y"{40}', BeamSearchConfig(length_cost=-50, end_token=None)
+    )
+    assert completion.completion_beam_search("a", 40) == "y" * 40 and not completion.forced
+    assert "forced" not in caplog.text
+    assert (
+        completion.completion_beam_search("a", 3) == "xxx" and completion.forced and "forced" in caplog.text
+    )

@@ -21,7 +21,7 @@ MODULES = ["grammarc", "grammarc.beamsearch", "grammarc_runtime", "grammarc_fuzz
 INTERNAL = {
     "Grammar": {"__init__", "imports", "root", "rules", "source"},
     "CompiledGrammar": {"__init__"},
-    "Matcher": {"__init__", "names_end_token"},
+    "Matcher": {"__init__", "names_end_token", "without_budget"},
     "Model": {"chat_renderer", "prompt_tokens"},
     "ToolCalls": {"definitions", "reasoning"},
     "Vocabulary": {"from_flat_unchecked", "longest_token", "pieces", "spellings", "text_bytes", "tries"},

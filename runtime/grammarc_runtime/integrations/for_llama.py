@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from grammarc_runtime.base.errors import ArgumentError, BudgetError, ModelError, VocabularyError
 from grammarc_runtime.integrations.host import running_generation
 from grammarc_runtime.llama.context import check_open
+from grammarc_runtime.llama.tokenizer import suppressed_tokens
 from grammarc_runtime.masks.compiled import CompiledGrammar
 from grammarc_runtime.sources.live_llama import is_llama
 from grammarc_runtime.tokens.vocabulary import Vocabulary
@@ -61,6 +62,7 @@ class LlamaLogitsProcessor:
         self._max_tokens = max_tokens
         self._end_token = vocabulary.end_tokens[0]
         self._long_tokens = np.flatnonzero(np.diff(vocabulary.offsets) > _LONGEST_KEPT)
+        self._suppressed_tokens = list(suppressed_tokens(llm))
         self._matcher = self._grammar.matcher(max_tokens=max_tokens)
         self._generation: object = None
         # The ids that `_matcher` has followed, prompt included; None before the first call.
@@ -78,6 +80,11 @@ class LlamaLogitsProcessor:
         ending[self._end_token : self._end_token + 1] = 0
         _log.error("ending the completion, because its grammar cannot be enforced: %r", self._error)
         return ending
+
+    @property
+    def forced(self) -> bool:
+        """Whether, in the last completion, `max_tokens` ruled out the likeliest token of the grammar."""
+        return self._matcher.forced
 
     def raise_if_failed(self) -> None:
         """Raise the fault that ended a completion, if any. The processor can then be used again."""
@@ -151,12 +158,14 @@ class LlamaLogitsProcessor:
 
     def _masked(self, scores: NDArray[np.float32]) -> NDArray[np.float32]:
         masked = np.array(scores, np.float32)
+        masked[self._suppressed_tokens] = -np.inf
         self._matcher.apply(masked)
         # With no finite logit, llama.cpp would sample any token at all.
         if not np.isfinite(masked.max()):
             raise ModelError(
-                "the tokens that the grammar allows here have no usable logits: logit_bias or another "
-                "processor bans them all, the model gave NaN, or no token has a byte that the text needs"
+                "the tokens that the grammar allows here have no usable logits: logit_bias, another "
+                "processor or the model's file bans them all, the model gave NaN, "
+                "or no token has a byte that the text needs"
             )
         masked[self._long_tokens] = -np.inf
         if masked.max() == -np.inf:

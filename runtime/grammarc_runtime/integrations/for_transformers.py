@@ -6,7 +6,8 @@ the tokens generated so far. Those begin at the same column in every row, howeve
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, TypeAlias
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Self, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,8 +26,12 @@ Tokens: TypeAlias = tuple[int, ...]
 class TransformersLogitsProcessor:
     """Keeps every row of `model.generate(..., logits_processor=[processor])` within `grammar`.
 
-    It serves one call of `generate` at a time, and starts afresh for each.
+    It serves one call of `generate` at a time, and starts afresh for each. Call that inside a `with` block,
+    which raises if transformers has left the processor out.
     """
+
+    # The rows, prompt included, at whose next token the budget ruled out the likeliest.
+    _forced_after: frozenset[Tokens] = frozenset()
 
     def __init__(self, grammar: CompiledGrammar, *, max_tokens: int | None = None) -> None:
         """With `max_tokens`, each text is a whole sentence by that many tokens."""
@@ -47,6 +52,29 @@ class TransformersLogitsProcessor:
         self._prompts: NDArray[np.int64] | None = None
         # The rows of the last step. None stands for one that has left the grammar, and may only end.
         self._matchers: dict[Tokens, Matcher | None] = {}
+        self._forced_after = frozenset()
+
+    def __enter__(self) -> Self:
+        self.reset()
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        if kind is None and self._prompts is None:
+            raise ArgumentError(
+                "the logits processor was never called, so nothing was constrained; pass it as "
+                'logits_processor=[processor], and do not use cache_implementation="paged", under which '
+                "transformers drops it"
+            )
+
+    @property
+    def forced(self) -> bool:
+        """Whether, in any row of the last call, `max_tokens` ruled out the likeliest token of the grammar."""
+        return bool(self._forced_after)
+
+    def was_forced(self, row: Iterable[int]) -> bool:
+        """`forced` for one row of what `generate` returned, prompt included."""
+        ids = tuple(map(int, row))
+        return any(ids[: len(start)] == start for start in self._forced_after)
 
     def __call__(self, input_ids: Any, scores: Any) -> Any:
         import torch
@@ -60,6 +88,11 @@ class TransformersLogitsProcessor:
         allowed = torch.from_numpy(self._allowed(matchers, scores.shape[1])).to(scores.device)
         masked = scores.masked_fill(~allowed, -np.inf)
         for row, matcher in enumerate(matchers):
+            # So far the matcher knows only that the budget has left some token out.
+            if matcher is not None and matcher.forced:
+                unbudgeted = torch.from_numpy(self._allowed([matcher.without_budget()], scores.shape[1])[0])
+                if scores[row].masked_fill(~unbudgeted.to(scores.device), -np.inf).max() > masked[row].max():
+                    self._forced_after |= {tuple(ids[row].tolist())}
             if matcher is None or matcher.is_finished:
                 # Sampling fails on a row with no finite score, even if its token is then discarded.
                 masked[row, list(self._vocabulary.end_tokens)] = 0
@@ -87,7 +120,8 @@ class TransformersLogitsProcessor:
             or ids.shape[1] < prompts.shape[1]
             or (generation is None and not self._is_next_step(prompts, ids))
         ):
-            self._generation, self._matchers = identity, {}
+            self.reset()
+            self._generation = identity
             self._prompts = prompts = ids.copy()
         return ids[:, : prompts.shape[1]]
 

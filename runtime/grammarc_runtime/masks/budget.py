@@ -13,6 +13,7 @@ import numpy as np
 from grammarc_runtime.base.errors import BudgetError
 from grammarc_runtime.kernels import endings, matching
 from grammarc_runtime.kernels.machine import DEAD, ENDED, ENDED_BY_NAME
+from grammarc_runtime.masks.buffers import Logits, allowed_flags
 from grammarc_runtime.masks.engine import Engine
 from grammarc_runtime.masks.matcher import Matcher, _replayed
 from grammarc_runtime.tokens.tables import LONE_BYTE_COST, UNBOUNDED, Int32s
@@ -27,35 +28,46 @@ _ENDING_SLICE = 16
 
 
 class BudgetMatcher(Matcher):
-    __slots__ = ("_max_tokens", "_sentence")
+    __slots__ = ("_forced_at", "_max_tokens", "_sentence")
 
     def __init__(self, compiled: CompiledGrammar, max_tokens: int) -> None:
         super().__init__(compiled)
         self._max_tokens = self._left = min(max_tokens, LONE_BYTE_COST - 1)
         self._sentence: tuple[int, ...] = ()
+        # How many tokens had been taken when the budget first changed the choice of the next.
+        self._forced_at: int | None = None
         if not self._fits(self._state, self._left):
             sentence = compiled._short_sentence
             if sentence is None or len(sentence) > max_tokens:
                 raise self._refusal(sentence)
             self._sentence = sentence
 
+    @property
+    def forced(self) -> bool:
+        return self._forced_at is not None
+
     def advance(self, token: int) -> bool:
         state = self._state_after(token)
         if state not in (DEAD, ENDED):
             if not self._fits(state, self._left - 1) and token != self._next_in_sentence():
+                self._note_forced()
                 return False
             self._left -= 1
         return self._take(token, state)
 
     def fork(self) -> Self:
         twin = super().fork()
-        twin._max_tokens, twin._sentence = self._max_tokens, self._sentence
+        twin._max_tokens, twin._sentence, twin._forced_at = self._max_tokens, self._sentence, self._forced_at
         return twin
 
     __copy__ = fork
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _replayed, (self._compiled, self._max_tokens, self._tokens)
+        return (
+            _replayed,
+            (self._compiled, self._max_tokens, self._tokens),
+            (None, {"_forced_at": self._forced_at}),
+        )
 
     def rollback(self, n: int = 1) -> None:
         super().rollback(n)
@@ -63,6 +75,17 @@ class BudgetMatcher(Matcher):
         while self._states[counted] == ENDED:
             counted -= 1
         self._left = max(self._max_tokens - counted, 0)
+        # A mask made at this very point may still be in use, as it is in speculative decoding.
+        if self._forced_at is not None and self._forced_at > len(self._tokens):
+            self._forced_at = None
+
+    def reset(self) -> None:
+        super().reset()
+        self._forced_at = None
+
+    def _note_forced(self) -> None:
+        if self._forced_at is None:
+            self._forced_at = len(self._tokens)
 
     def _state_after(self, token: int) -> int:
         state = super()._state_after(token)
@@ -80,12 +103,15 @@ class BudgetMatcher(Matcher):
         on_course = taken < len(self._sentence) and self._sentence[:taken] == self.tokens
         return self._sentence[taken] if on_course else None
 
-    def _fill_within_budget(self, mask: Int32s) -> None:
+    def _fill_within_budget(self, mask: Int32s, logits: Logits | None) -> None:
         self._engine.need_trie()
         successors = np.empty(len(self._engine.vocabulary), np.int32)
         endings.fill_within(self._address, self._state, self._left, successors, mask)
         if (token := self._next_in_sentence()) is not None:
             mask.view(np.uint32)[token >> 5] |= 1 << (token & 31)
+        removed = self.without_budget()._mask(mask.size) & ~mask
+        if removed.any() and (logits is None or _best_logit(logits, removed) > _best_logit(logits, mask)):
+            self._note_forced()
 
     def _refusal(self, sentence: tuple[int, ...] | None) -> BudgetError:
         problem = f"no sentence of the grammar was found to fit in max_tokens={self._max_tokens}"
@@ -93,6 +119,10 @@ class BudgetMatcher(Matcher):
         if needed >= LONE_BYTE_COST:
             return BudgetError(f"{problem}, nor in any other budget")
         return BudgetError(f"{problem}; {needed} token{' is' if needed == 1 else 's are'} enough", needed)
+
+
+def _best_logit(logits: Logits, mask: Int32s) -> float:
+    return float(logits[allowed_flags(mask, logits.size)].max(initial=-np.inf))
 
 
 def find_short_sentence(engine: Engine, work: int) -> tuple[int, ...] | None:

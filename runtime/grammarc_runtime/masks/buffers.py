@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from grammarc_runtime.base.errors import ArgumentError
 from grammarc_runtime.tokens.tables import Int32s, mask_words
+
+Logits: TypeAlias = NDArray[np.floating[Any]]
 
 
 def _writable_array(name: str, value: Any) -> NDArray[Any]:
@@ -39,7 +41,7 @@ def checked_bitmask(bitmask: Any, rows: int, vocabulary_size: int) -> Int32s:
     return array
 
 
-def checked_logits(logits: Any, vocabulary_size: int) -> NDArray[np.floating[Any]]:
+def checked_logits(logits: Any, vocabulary_size: int) -> Logits:
     array = _writable_array("logits", logits)
     if array.dtype.kind != "f":
         raise ArgumentError(f"logits must be floating point, not {array.dtype}")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from operator import index
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
@@ -14,12 +14,14 @@ from grammarc_runtime.kernels import jit, masking, matching
 from grammarc_runtime.kernels.machine import DEAD, ENDED, ENDED_BY_NAME
 from grammarc_runtime.kernels.masking import ENTRIES_WANTED, FILLED, NO_BUDGET
 from grammarc_runtime.kernels.matching import MEMORY_FULL
-from grammarc_runtime.masks.buffers import allowed_flags, checked_bitmask, checked_logits
+from grammarc_runtime.masks.buffers import Logits, allowed_flags, checked_bitmask, checked_logits
 from grammarc_runtime.masks.engine import Engine
 from grammarc_runtime.tokens.tables import Int32s, Int64s, mask_words
 
 if TYPE_CHECKING:
     from grammarc_runtime.masks.compiled import CompiledGrammar
+
+_Kind = TypeVar("_Kind", bound="Matcher")
 
 MOST_FORCED_BYTES = 1 << 16
 
@@ -46,7 +48,7 @@ class Matcher:
     def apply(self, logits: Any) -> None:
         """Set the logits of tokens that are not allowed to minus infinity, in place, padding included."""
         array = checked_logits(logits, len(self._engine.vocabulary))
-        mask = self._mask(mask_words(array.size))
+        mask = self._mask(mask_words(array.size), array)
         if array.dtype == np.float32 and array.flags.carray:
             masking.mask_logits(mask, array)
         else:
@@ -67,6 +69,15 @@ class Matcher:
         return self._state in (ENDED, ENDED_BY_NAME)
 
     @property
+    def forced(self) -> bool:
+        """Whether `max_tokens` has changed the text, as far as the matcher can tell.
+
+        That is so once `apply` has removed the likeliest token that the grammar allows, `advance` has refused
+        one for lack of room, or a bitmask, which comes with no logits, has left any out.
+        """
+        return False
+
+    @property
     def tokens(self) -> tuple[int, ...]:
         return tuple(self._tokens)
 
@@ -85,7 +96,16 @@ class Matcher:
 
     def fork(self) -> Self:
         """An independent matcher at the same point."""
-        twin = object.__new__(type(self))
+        return self._copy_as(type(self))
+
+    def without_budget(self) -> Matcher:
+        """Internal: a matcher at the same point, whose masks are the grammar's alone."""
+        twin = self._copy_as(Matcher)
+        twin._left = NO_BUDGET
+        return twin
+
+    def _copy_as(self, kind: type[_Kind]) -> _Kind:
+        twin = object.__new__(kind)
         twin._compiled, twin._engine, twin._address = self._compiled, self._engine, self._address
         twin._left, twin._states, twin._tokens = self._left, self._states.copy(), self._tokens.copy()
         return twin
@@ -133,15 +153,15 @@ class Matcher:
         """Move to `engine`, where the states of the tokens so far have other numbers."""
         self._engine, self._address, self._states = engine, engine.address, engine.replay(self._tokens)
 
-    def _mask(self, words: int) -> Int32s:
+    def _mask(self, words: int, logits: Logits | None = None) -> Int32s:
         bitmask = np.empty((1, words), np.int32)
         while (status := _fill_rows([self], bitmask)[0]) == ENTRIES_WANTED:
             self._engine.compute_entries()
         if status != FILLED:
-            self._fill_within_budget(bitmask[0])
+            self._fill_within_budget(bitmask[0], logits)
         return bitmask.reshape(-1)
 
-    def _fill_within_budget(self, mask: Int32s) -> None:
+    def _fill_within_budget(self, mask: Int32s, logits: Logits | None) -> None:
         raise NotImplementedError
 
 

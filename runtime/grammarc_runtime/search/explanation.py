@@ -16,6 +16,7 @@ from grammarc_runtime.tokens.vocabulary import Vocabulary
 _SHOWN_CHARACTERS = 40
 # A smaller share is not worth the reader's attention.
 _NOTABLE = 0.005
+_FORCED = ", <b>forced</b>: with a larger max_tokens the search would have gone another way"
 
 _PAGE = """<!DOCTYPE html>
 <html lang="en">
@@ -82,7 +83,8 @@ def explain_as_html(
     visits: Sequence[Visit], vocabulary: Vocabulary, prompt: Tokens, results: Sequence[Result]
 ) -> str:
     listed = (
-        f"<li>score {result.score:.3f}{'' if result.complete else ', cut off'}"
+        f"<li>score {result.score:.3f}, probability {result.probability:.1%}"
+        f"{'' if result.complete else ', cut off'}{_FORCED if result.forced else ''}"
         f"<pre>{_visible(result.text)}</pre></li>"
         for result in results
     )

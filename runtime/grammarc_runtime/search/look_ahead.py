@@ -43,7 +43,8 @@ def look_ahead(tree: Tree, shape: RoundShape, on_commit: Callable[[bytes], None]
     while not ended:
         round_ = _Round(tree, shape, committed)
         best = yield from round_.best_path()
-        forced |= round_.best_lost is not None and round_.best_lost >= best.score
+        # Where length is rewarded, any path that was lost might have overtaken.
+        forced |= round_.best_lost is not None and (round_.best_lost >= best.score or shape.length_cost < 0)
         for step in best.steps[1:][: shape.most_committed]:
             committed, ended = step or committed, step is None or step.matcher.is_finished
         on_commit(committed.text)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import numbers
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Literal, TypeAlias, TypedDict, get_args
 
 from grammarc_runtime.base.arguments import checked_switch, whole_number
@@ -73,13 +73,19 @@ class Settings:
     min_p: float
     seed: int | None
     max_nodes: int
-    particles: int
-    repetition_penalty: float
-    presence_penalty: float
-    frequency_penalty: float
-    logit_bias: tuple[tuple[int, float], ...]
+    # The repr goes into the digest of result files. It shows a field with a default only if that is changed,
+    # so that files from before the field was added still resume.
+    particles: int = 0
+    repetition_penalty: float = 1
+    presence_penalty: float = 0
+    frequency_penalty: float = 0
+    logit_bias: tuple[tuple[int, float], ...] = ()
     value_of: Callable[[str], Any] | None = None
     """What makes `Result.value` of a sentence, if that is more than the parsed JSON."""
+
+    def __repr__(self) -> str:
+        shown = (each.name for each in fields(self) if getattr(self, each.name) != each.default)
+        return f"Settings({', '.join(f'{name}={getattr(self, name)!r}' for name in shown)})"
 
 
 def checked_settings(options: Mapping[str, Any]) -> Settings:

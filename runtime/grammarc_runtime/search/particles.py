@@ -84,7 +84,7 @@ class _ParticleSearch:
             self._add(self._tree.result(position.hypothesis, None), weights)
             return
         left = _log_sum(merits)
-        drawn = self._random.choice(len(tokens), len(weights), p=np.exp(merits - left))
+        drawn = self._draw(np.exp(merits - left), len(weights))
         for place in np.unique(drawn).tolist():
             self._add(self._after(position, tokens[place]), weights[drawn == place] + left)
 
@@ -94,11 +94,10 @@ class _ParticleSearch:
         count, log_weights = self._tree.settings.particles, [each.log_weight for each in self._particles]
         weights = np.array(shares(log_weights))
         if 1 / np.square(weights).sum() < _LEAST_EFFECTIVE_SHARE * count:
-            # Evenly spaced draws add less noise than independent ones.
-            draws = (self._random.random() + np.arange(count)) / count
-            places = np.searchsorted(np.cumsum(weights)[:-1], draws, side="right")
             mean = _log_sum(np.array(log_weights)) - math.log(count)
-            self._particles = [_Particle(self._particles[place].state, mean) for place in places]
+            self._particles = [
+                _Particle(self._particles[place].state, mean) for place in self._draw(weights, count)
+            ]
 
     def results(self) -> list[Result]:
         spellings: dict[str, list[Result]] = {}
@@ -116,6 +115,11 @@ class _ParticleSearch:
             replace(best[each], forced=best[each].forced or self._log_lost >= weights[each]) for each in kept
         ]
         return with_shares(results, [weights[each] for each in kept])
+
+    def _draw(self, probabilities: NDArray[np.float64], count: int) -> NDArray[np.intp]:
+        """Evenly spaced draws from a random start: as fair as independent ones, but with far less noise."""
+        points = (self._random.random() + np.arange(count)) / count
+        return np.searchsorted(np.cumsum(probabilities)[:-1], points, side="right")
 
     def _after(self, position: Position, token: int | None) -> _State:
         """None stands for the end of the text."""

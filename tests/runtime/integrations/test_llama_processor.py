@@ -10,7 +10,7 @@ from llama_cpp.llama_speculative import LlamaPromptLookupDecoding
 import grammarc
 from grammarc import LlamaLogitsProcessor
 from support.search_models import open_llama
-from support.tiny_models import FIRST_BYTE_TOKEN
+from support.tiny_models import FIRST_BYTE_TOKEN, write_tiny_model
 
 NESTED = 'root ::= "(" ([abé] | root){2,} ")"'
 TAGGED = 'root ::= "<" [d-z]{4} ">"'
@@ -186,3 +186,24 @@ def test_what_cannot_work_is_refused_at_once(tiny_path, llm, vocabulary):
     other_end = grammarc.Vocabulary.load(tiny_path, end_tokens=["<s>"])
     with pytest.raises(grammarc.VocabularyError, match="ends a completion there"):
         LlamaLogitsProcessor(grammarc.compile('root ::= "a" </s> "b"', other_end), llm)
+
+
+def test_it_says_whether_the_last_completion_was_forced(llm, vocabulary):
+    processor = LlamaLogitsProcessor(grammarc.compile('root ::= "x"* "."', vocabulary), llm, max_tokens=4)
+    for favourite, outcome in (("x", ("xxx.", True)), (".", (".", False))):
+        with processor:
+            choice = complete(llm, processor, logit_bias={FIRST_BYTE_TOKEN + ord(favourite): 100})
+        assert (choice["text"], processor.forced) == outcome
+
+
+def test_it_bans_the_tokens_that_the_file_suppresses(tmp_path):
+    suppressed = [FIRST_BYTE_TOKEN + byte for byte in b"xy"]
+    path = write_tiny_model(
+        tmp_path / "model.gguf",
+        add_metadata=lambda writer: writer.add_array("tokenizer.ggml.suppress_tokens", suppressed),
+    )
+    llm = open_llama(path)
+    with LlamaLogitsProcessor(
+        grammarc.compile("root ::= [xyz]{9}", grammarc.Vocabulary.load(llm)), llm
+    ) as processor:
+        assert complete(llm, processor, logit_bias=dict.fromkeys(suppressed, 100))["text"] == "z" * 9

@@ -1,6 +1,7 @@
 import gc
 import re
 import weakref
+from contextlib import suppress
 
 import pytest
 import torch
@@ -168,3 +169,28 @@ def test_bad_input():
         processor_for(TAGGED)(torch.tensor([[2]]), torch.zeros(1, 8))
     with pytest.raises(grammarc.ArgumentError, match="rows"):
         processor_for(TAGGED)(torch.tensor([2]), torch.zeros(LOGITS))
+
+
+def test_the_with_block_raises_if_nothing_was_constrained(model):
+    with processor_for(TAGGED) as processor:
+        generate(model, processor, PADDED_PROMPTS)
+    # Paged generation would take most of the machine's memory, so only the route to it is taken.
+    model.generate_batch = lambda inputs, **_: {}
+    try:
+        with pytest.raises(grammarc.ArgumentError, match="paged"), processor, suppress(KeyError, IndexError):
+            generate(model, processor, PADDED_PROMPTS[1:2], cache_implementation="paged")
+    finally:
+        del model.generate_batch
+
+
+def test_it_says_which_rows_were_forced():
+    processor, ids = processor_for('root ::= "x"* "y"', max_tokens=3), torch.tensor([[2], [3]])
+    while ids[0, -1] != END:
+        scores = torch.zeros(2, LOGITS)
+        # The first row never wants to stop, and the second wants to at the last moment.
+        scores[0, 12] = scores[1, 12 if ids.shape[1] < 3 else 13] = 1
+        ids = torch.cat([ids, processor(ids, scores).argmax(dim=1, keepdim=True)], dim=1)
+    assert ids[:, 1:].tolist() == [[12, 12, 13, END]] * 2
+    assert processor.forced and [processor.was_forced(row) for row in ids] == [True, False]
+    processor.reset()
+    assert not processor.forced

@@ -2,6 +2,7 @@
 
 import pickle
 
+import numpy as np
 import pytest
 from hypothesis import given, reject, settings, strategies as st
 
@@ -98,3 +99,33 @@ def test_rollback_fork_and_pickle_keep_the_count():
 def test_a_bad_budget(budget):
     with pytest.raises(grammarc.ArgumentError, match="max_tokens"):
         grammarc.compile('root ::= "a"', byte_vocabulary()).matcher(max_tokens=budget)
+
+
+def test_forced_follows_the_likeliest_token_in_apply():
+    vocabulary = byte_vocabulary()
+    matcher = grammarc.compile('root ::= "a"* "."', vocabulary).matcher(max_tokens=2)
+    assert feed(matcher, "a")
+    outcomes = {}
+    for favourite in "a.z":
+        twin, logits = matcher.fork(), np.zeros(len(vocabulary), np.float32)
+        logits[ord(favourite)] = 1
+        twin.apply(logits)
+        outcomes[favourite] = twin.forced
+    assert outcomes == {"a": True, ".": False, "z": False} and not matcher.forced
+
+
+def test_forced_without_logits_and_through_copies_and_rollback():
+    vocabulary = byte_vocabulary()
+    compiled = grammarc.compile('root ::= "a"* "."', vocabulary)
+    matcher, refusing = compiled.matcher(max_tokens=2), compiled.matcher(max_tokens=2)
+    assert allowed(matcher, vocabulary) == set(b"a.") and feed(matcher, "a") and not matcher.forced
+    assert allowed(matcher, vocabulary) == set(b".") and feed(matcher, ".")
+    assert matcher.forced and matcher.fork().forced and pickle.loads(pickle.dumps(matcher)).forced
+    matcher.rollback(1)
+    assert matcher.forced
+    matcher.rollback(1)
+    assert not matcher.forced and not compiled.matcher().forced
+    assert not feed(refusing, "az") and not refusing.forced
+    assert not feed(refusing, "a") and refusing.forced
+    refusing.reset()
+    assert not refusing.forced

@@ -20,7 +20,7 @@ def test_the_estimate_converges_where_masked_sampling_does_not(options, max_toke
         distance(
             exact, {r.text: r.probability for r in search(backend, compiled, particles=count, **options)}
         )
-        for count in (20, 200_000)
+        for count in (20, 20_000)
     )
     samples = Counter(result.text for result in search(backend, compiled, n=2000, **options))
     assert many < min(few, 0.03) and distance(exact, {text: n / 2000 for text, n in samples.items()}) > 0.2

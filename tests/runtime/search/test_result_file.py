@@ -11,7 +11,7 @@ from support.commands import MANY, write_prompts, written_results
 
 def test_an_interrupted_run_resumes(generate, monkeypatch):
     write_prompts("a", "b", "a", "c")
-    searches, search = [], answering.run_search
+    searches, search = [], answering.start_search
 
     def third_is_interrupted(*arguments):
         searches.append(len(written_results()))
@@ -19,10 +19,10 @@ def test_an_interrupted_run_resumes(generate, monkeypatch):
             raise KeyboardInterrupt
         return search(*arguments)
 
-    monkeypatch.setattr(answering, "run_search", third_is_interrupted)
-    assert generate(*MANY).exit_code == 130
+    monkeypatch.setattr(answering, "start_search", third_is_interrupted)
+    assert generate(*MANY, "--parallel", "1").exit_code == 130
     assert "2 of 4 already done" in generate(*MANY).stderr
-    assert searches == [0, 1, 2, 2, 3]
+    assert searches == [0, 1, 2, 2, 2]
     assert [record["line"] for record in written_results()] == [1, 2, 3, 4]
 
 
