@@ -18,7 +18,7 @@ from grammarc.cli.options import FILE, Reading, reading_options
 from grammarc.cli.tools import Tooling, Triggers, tool_options
 from grammarc.grammar import Grammar
 from grammarc.inference import GrammarOptions, compiled_for
-from grammarc.inference.answering import Answer, Answerer, Question
+from grammarc.inference.answering import Answer, Answerer, PosedPrompt
 from grammarc.inference.forced_advice import ForcedAdvisor
 from grammarc.syntax import source_of, syntax_of
 from grammarc_runtime.base.display import printable
@@ -147,16 +147,16 @@ def command(
             many, parallel = answerer.for_many_prompts(), parallel_prompts or DEFAULT_PARALLEL
             _write_answers(many, lines, parallel, str(input_path), output, advisor)
             return
-        question = answerer.question(prompt or "")
+        posed = answerer.pose(prompt or "")
         if stream:
-            results = _print_stream(Stream(model.scheduler, grammar, question.prompt, settings), replies)
+            results = _print_stream(Stream(model.scheduler, grammar, posed.prompt, settings), replies)
         else:
-            results = _search(answerer, question.prompt, explain)
-            _print_results(results, question, as_json)
+            results = _search(answerer, posed.prompt, explain)
+            _print_results(results, posed, as_json)
         sys.stdout.flush()
         if not as_json:
             _print_notes(results)
-        if warning := advisor.warning(Answer(question, results)):
+        if warning := advisor.warning(Answer(posed, results)):
             tell(f"warning: {warning}")
 
 
@@ -241,7 +241,7 @@ def _write_answers(
                     skipped += 1
                     bar.write(Location(source, line.number).describe(f"skipped: {outcome}"), file=sys.stderr)
                 else:
-                    results.write(line, {"results": list(map(outcome.question.fields_of, outcome.results))})
+                    results.write(line, {"results": list(map(outcome.posed.fields_of, outcome.results))})
                     if outcome.results[0].forced:
                         bar.write(
                             Location(source, line.number).describe(f"warning: {advisor.warning(outcome)}"),
@@ -268,13 +268,13 @@ def _search(answerer: Answerer, prompt: Tokens, explain: Path | None) -> list[Re
     return results
 
 
-def _print_results(results: list[Result], question: Question, as_json: bool) -> None:
+def _print_results(results: list[Result], posed: PosedPrompt, as_json: bool) -> None:
     if as_json:
-        print(json.dumps([question.fields_of(result) for result in results], ensure_ascii=False))
+        print(json.dumps([posed.fields_of(result) for result in results], ensure_ascii=False))
         return
     for result in results:
         score = f"{result.score:8.3f}  " if len(results) > 1 and sys.stdout.isatty() else ""
-        print(score + _for_output(question.text_of(result)))
+        print(score + _for_output(posed.text_of(result)))
 
 
 def _print_stream(stream: Stream, replies: ToolReplies | None) -> list[Result]:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from grammarc_runtime.masks.compiled import CompiledGrammar
 
 
-class Question(NamedTuple):
+class PosedPrompt(NamedTuple):
     """A prompt, and with tools, the turn that it begins."""
 
     prompt: Tokens
@@ -48,7 +48,7 @@ class Question(NamedTuple):
 
 
 class Answer(NamedTuple):
-    question: Question
+    posed: PosedPrompt
     results: list[Result]
 
 
@@ -63,10 +63,10 @@ class Answerer:
     system: str | None
     replies: ToolReplies | None
 
-    def question(self, given: str | list[Any]) -> Question:
+    def pose(self, given: str | list[Any]) -> PosedPrompt:
         prompt = given if self.raw else self._messages(given)
         turn = self.replies.turn(prompt) if self.replies else None
-        return Question(turn.prompt if turn else self.model.prompt_tokens(prompt), turn)
+        return PosedPrompt(turn.prompt if turn else self.model.prompt_tokens(prompt), turn)
 
     def for_many_prompts(self) -> Answerer:
         """A budget or a vocabulary that no prompt could work with is refused here, not on each line."""
@@ -92,10 +92,10 @@ class Answerer:
                     yield line, error
 
     def _start(self, line: PromptLine) -> Steps[Answer]:
-        question = self.question(line.parse().prompt)
+        posed = self.pose(line.parse().prompt)
         return Answer(
-            question,
-            (yield from start_search(self.model.backend, self.grammar, question.prompt, self.settings)),
+            posed,
+            (yield from start_search(self.model.backend, self.grammar, posed.prompt, self.settings)),
         )
 
     def _messages(self, given: str | list[Any]) -> list[Any]:

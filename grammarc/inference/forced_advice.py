@@ -26,7 +26,7 @@ class ForcedAdvisor:
         which = which if len(answer.results) > 1 else "the result was"
         asked = self._answerer.settings.max_tokens
         asked = DEFAULT_MAX_TOKENS if asked is None else asked
-        room = self._answerer.model.backend.context_length - len(answer.question.prompt)
+        room = self._answerer.model.backend.context_length - len(answer.posed.prompt)
         flag = "--n-ctx" if room < asked else "--max-tokens"
         problem = f"{which} forced by the budget of {min(room, asked):,} tokens, and may be made up"
         return f"{problem}; raise {flag}{self._lint_advice(answer.results[ranks[0] - 1].text)}"

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import grammarc
-from grammarc.inference.answering import Question
+from grammarc.inference.answering import PosedPrompt
 from support.commands import MANY, WORDS, write_prompts, written_results
 from support.tiny_models import FIRST_BYTE_TOKEN
 
@@ -190,5 +190,5 @@ def test_a_value_that_json_cannot_hold_is_left_to_the_text():
     result = grammarc.Result(
         text="[1e999]", tokens=[], logprob=-math.inf, score=0, complete=True, value=[math.inf]
     )
-    fields = Question((), None).fields_of(result)
+    fields = PosedPrompt((), None).fields_of(result)
     assert "value" not in fields and fields["logprob"] is None

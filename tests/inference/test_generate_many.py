@@ -27,7 +27,7 @@ PROMPTS = [f"a shared start, and then {word}" for word in ("a", "no", "abc abc a
 PROMPTS += ["", [{"role": "user", "content": "yes"}]]
 
 
-@pytest.fixture(scope="module", params=["llama", "beam", "mamba"])
+@pytest.fixture(scope="module", params=["llama", "beam", "mamba", "lfm2"])
 def any_model(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("many") / "model.gguf"
     if request.param == "mamba":

@@ -34,7 +34,8 @@ HARMONY_XML_TEMPLATE = (
 
 WIDTH, HEADS, KEY_HEADS, HEAD_SIZE, FEED_FORWARD = 32, 4, 2, 8, 64
 EXPERTS, EXPERT_WIDTH, WINDOW = 4, 16, 8
-LAYERS = {"llama": 2, "beam": 4, "phi3": 2}
+# "beam" has a sliding window, "phi3" LongRoPE, and "lfm2" is a hybrid: its first layer is recurrent.
+LAYERS = {"llama": 2, "beam": 4, "phi3": 2, "lfm2": 2}
 # Past this many tokens of context, the "phi3" model uses its other position factors.
 SHORT_CONTEXT = 512
 
@@ -56,7 +57,7 @@ def write_tiny_model(
     split_max_tensors=0,
     add_metadata=lambda writer: None,
 ):
-    """Write a model of the "llama", "beam" or "phi3" architecture, and return its (first) file.
+    """Write a model of an architecture in LAYERS, and return its (first) file.
 
     `harmony_xml` gives it a Beam vocabulary (Harmony's markers as control tokens, the parameter tag as one
     token, `</s>` as text, `<|return|>` as its end) and, unless another is given, HARMONY_XML_TEMPLATE.
@@ -109,8 +110,10 @@ def _add_dimensions(writer, architecture, context_length):
     writer.add_embedding_length(WIDTH)
     writer.add_feed_forward_length(FEED_FORWARD)
     writer.add_head_count(HEADS)
-    writer.add_head_count_kv(KEY_HEADS)
+    writer.add_head_count_kv([0, KEY_HEADS] if architecture == "lfm2" else KEY_HEADS)
     writer.add_layer_norm_rms_eps(1e-5)
+    if architecture == "lfm2":
+        writer.add_shortconv_l_cache(3)
     if architecture == "phi3":
         writer.add_rope_scaling_orig_ctx_len(SHORT_CONTEXT)
     if architecture == "beam":
@@ -127,7 +130,7 @@ def _add_dimensions(writer, architecture, context_length):
 def _tensor_shapes(architecture, vocabulary_size):
     shapes = {
         "token_embd.weight": (vocabulary_size, WIDTH),
-        "output_norm.weight": (WIDTH,),
+        "token_embd_norm.weight" if architecture == "lfm2" else "output_norm.weight": (WIDTH,),
         "output.weight": (vocabulary_size, WIDTH),
     }
     if architecture == "phi3":
@@ -146,6 +149,14 @@ def _layer_shapes(architecture, layer):
         "attn_v.weight": (KEY_HEADS * HEAD_SIZE, WIDTH),
         "attn_output.weight": (WIDTH, HEADS * HEAD_SIZE),
     }
+    if architecture == "lfm2" and layer == 0:
+        shapes = {name: shape for name, shape in shapes.items() if "norm" in name} | {
+            "shortconv.conv.weight": (WIDTH, 3),
+            "shortconv.in_proj.weight": (3 * WIDTH, WIDTH),
+            "shortconv.out_proj.weight": (WIDTH, WIDTH),
+        }
+    elif architecture == "lfm2":
+        shapes |= {"attn_q_norm.weight": (HEAD_SIZE,), "attn_k_norm.weight": (HEAD_SIZE,)}
     if architecture == "beam":
         shapes |= {
             "post_attention_norm.weight": (WIDTH,),

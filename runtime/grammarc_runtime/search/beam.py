@@ -18,7 +18,7 @@ import numpy as np
 
 from grammarc_runtime.search.backend import Steps
 from grammarc_runtime.search.results import Result, ranked, with_shares
-from grammarc_runtime.search.tree import Choice, Choices, Hypothesis, Position, Tree
+from grammarc_runtime.search.tree import Candidate, Candidates, Hypothesis, Position, Tree
 from grammarc_runtime.search.values import Variety
 
 _OFFERS_PER_PLACE = 16
@@ -39,7 +39,7 @@ class _Pick(NamedTuple):
 
 class _Offer(NamedTuple):
     parent: _Pick
-    choices: Choices
+    candidates: Candidates
 
 
 class _Progress(NamedTuple):
@@ -120,16 +120,18 @@ class _BeamSearch:
             outrivalled = []
             # Offers that end the text or repeat one take no place, so cap how many are looked at.
             looks = room * _OFFERS_PER_PLACE
-            for parent, choice in _likeliest_first(offers):
+            for parent, candidate in _likeliest_first(offers):
                 has_room, lacks_values = room > 0 and looks > 0, len(variety) < self.values_wanted
                 if not has_room and not lacks_values:
                     break
                 is_main = has_room and parent.fate is not _Fate.EXTRA
                 looks -= is_main
-                bound = tree.bound(parent.hypothesis.merit + choice.merit, len(parent.hypothesis.tokens) + 1)
+                bound = tree.bound(
+                    parent.hypothesis.merit + candidate.merit, len(parent.hypothesis.tokens) + 1
+                )
                 if not (is_main or lacks_values) or (floor is not None and bound <= floor):
                     continue
-                child = tree.extend(parent.hypothesis, choice)
+                child = tree.extend(parent.hypothesis, candidate)
                 if child.matcher.is_finished or (budgeted and tree.settled(child)):
                     picks.append(_Pick(child, _Fate.SETTLED))
                 elif not is_main:
@@ -185,9 +187,9 @@ def _enters(beam: Hypothesis, rivals: _Rivals) -> bool:
     return True
 
 
-def _likeliest_first(offers: list[_Offer]) -> Iterator[tuple[_Pick, Choice]]:
-    places = [(offer, rank) for offer in offers for rank in range(len(offer.choices))]
-    totals = [offer.parent.hypothesis.merit + offer.choices.merits for offer in offers]
+def _likeliest_first(offers: list[_Offer]) -> Iterator[tuple[_Pick, Candidate]]:
+    places = [(offer, rank) for offer in offers for rank in range(len(offer.candidates))]
+    totals = [offer.parent.hypothesis.merit + offer.candidates.merits for offer in offers]
     for place in np.argsort(-np.concatenate([[], *totals]), kind="stable"):
         offer, rank = places[place]
-        yield offer.parent, offer.choices[rank]
+        yield offer.parent, offer.candidates[rank]

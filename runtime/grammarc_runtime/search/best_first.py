@@ -12,7 +12,7 @@ from typing import NamedTuple
 from grammarc_runtime.search.backend import Steps
 from grammarc_runtime.search.beam import beam_search
 from grammarc_runtime.search.results import Result, ranked, with_shares
-from grammarc_runtime.search.tree import Choices, Hypothesis, Position, Tree
+from grammarc_runtime.search.tree import Candidates, Hypothesis, Position, Tree
 
 _BATCH = 8
 _REMEMBERED = 64
@@ -27,7 +27,7 @@ class _Siblings(NamedTuple):
     negated_bound: float
     arrival: int
     parent: Hypothesis
-    children: Choices
+    children: Candidates
     rank: int
 
 
@@ -80,7 +80,7 @@ class _BestFirst:
         if ending := position.ending():
             self._record(ending)
 
-    def _push(self, parent: Hypothesis, children: Choices, rank: int) -> None:
+    def _push(self, parent: Hypothesis, children: Candidates, rank: int) -> None:
         if rank < len(children):
             bound = self._tree.bound(parent.merit + children[rank].merit, len(parent.tokens) + 1)
             heapq.heappush(self._frontier, _Siblings(-bound, next(self._arrivals), parent, children, rank))

@@ -41,7 +41,7 @@ def look_ahead(tree: Tree, shape: RoundShape, on_commit: Callable[[bytes], None]
     """`on_commit` is given the text so far after each round. The result's score leaves out the end."""
     committed, ended, forced = tree.root, False, False
     while not ended:
-        round_ = _Round(tree, shape, committed)
+        round_ = _LookAheadRound(tree, shape, committed)
         best = yield from round_.best_path()
         # Where length is rewarded, any path that was lost might have overtaken.
         forced |= round_.best_lost is not None and (round_.best_lost >= best.score or shape.length_cost < 0)
@@ -51,7 +51,7 @@ def look_ahead(tree: Tree, shape: RoundShape, on_commit: Callable[[bytes], None]
     return replace(tree.result(committed, 0.0), forced=forced)
 
 
-class _Round:
+class _LookAheadRound:
     def __init__(self, tree: Tree, shape: RoundShape, root: Hypothesis) -> None:
         self._tree, self._shape, self._root = tree, shape, root
         self._level = [(_Path((root,), 0.0), root)]
@@ -86,16 +86,16 @@ class _Round:
         (path, node), shape = self._level[index], self._shape
         position, count = self._tree.position(node, rows[0]), shape.counts[len(path.steps) - 1]
         usable = position.with_ends(position.safe_mask)
-        for choice in position.best(usable, count):
-            child = None if choice.token in position.ends else self._tree.extend(node, choice)
-            longer = _Path((*path.steps, child), path.score + choice.merit - shape.length_cost)
+        for candidate in position.best(usable, count):
+            child = None if candidate.token in position.ends else self._tree.extend(node, candidate)
+            longer = _Path((*path.steps, child), path.score + candidate.merit - shape.length_cost)
             if child and not _is_leaf(child, len(path.steps), shape):
                 self._following.append((longer, child))
             elif self._best is None or longer.score > self._best.score:
                 self._best = longer
-        for choice in position.best(position.grammar_mask, count) if position.is_narrowed else ():
-            if not allows(usable, choice.token):
-                score = path.score + choice.merit - shape.length_cost
+        for candidate in position.best(position.grammar_mask, count) if position.is_narrowed else ():
+            if not allows(usable, candidate.token):
+                score = path.score + candidate.merit - shape.length_cost
                 self.best_lost = score if self.best_lost is None else max(self.best_lost, score)
         if self._decoded + len(self._following) > shape.max_nodes:
             raise LimitError(

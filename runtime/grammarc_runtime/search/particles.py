@@ -125,7 +125,7 @@ class _ParticleSearch:
         """None stands for the end of the text."""
         if token is None:
             return self._tree.result(position.hypothesis, position.end_merit)
-        child = self._tree.extend(position.hypothesis, position.choice(token))
+        child = self._tree.extend(position.hypothesis, position.candidate(token))
         return self._tree.settled(child) or child
 
     def _add(self, state: _State, log_weights: NDArray[np.float64]) -> None:

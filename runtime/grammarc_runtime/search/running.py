@@ -19,6 +19,7 @@ from grammarc_runtime.search.results import Result
 from grammarc_runtime.search.sampling import sample
 from grammarc_runtime.search.scheduler import Job, Scheduler
 from grammarc_runtime.search.tree import Observer, Tree
+from grammarc_runtime.search.values import parsed
 
 if TYPE_CHECKING:
     from grammarc_runtime.masks.compiled import CompiledGrammar
@@ -42,7 +43,7 @@ def start_search(
             steps = particle_search(tree)
         case "sample":
             steps = sample(tree)
-    return _keeping_promise(steps, tree)
+    return _finished(steps, tree)
 
 
 def run_search(
@@ -71,7 +72,7 @@ class Stream(Iterator[str]):
         # The search must not refer to the stream, so that it is cancelled when the stream is dropped.
         self._texts = deque([b""], maxlen=1)
         self._scheduler = scheduler
-        self._job = Job(_keeping_promise(sample(tree, self._texts.append), tree))
+        self._job = Job(_finished(sample(tree, self._texts.append), tree))
         weakref.finalize(self, self._job.cancel)
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
         self._bytes_read = self._characters_sent = 0
@@ -156,10 +157,11 @@ def dead_end(tree: Tree) -> VocabularyError:
     )
 
 
-def _keeping_promise(steps: Steps[list[Result]], tree: Tree) -> Steps[list[Result]]:
+def _finished(steps: Steps[list[Result]], tree: Tree) -> Steps[list[Result]]:
+    """The results with their values, if they keep the promise to finish."""
     results = yield from steps
     if not results or (tree.settings.finish and not all(result.complete for result in results)):
         raise dead_end(tree)
-    if (value_of := tree.settings.value_of) is not None:
+    if value_of := tree.settings.value_of or (parsed if tree.is_json else None):
         return [replace(each, value=value_of(each.text)) if each.complete else each for each in results]
     return results

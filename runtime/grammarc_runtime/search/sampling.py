@@ -40,7 +40,7 @@ class _Sampler:
                 if token is None or token in position.ends:
                     self._finish(position.ending() or tree.result(position.hypothesis, None), group)
                     continue
-                child = tree.extend(position.hypothesis, position.choice(token))
+                child = tree.extend(position.hypothesis, position.candidate(token))
                 if result := tree.settled(child):
                     self._finish(result, group)
                 elif child.logits is not None:

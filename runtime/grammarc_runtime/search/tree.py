@@ -26,7 +26,7 @@ from grammarc_runtime.search.options import Settings
 from grammarc_runtime.search.ranker import Mask, normalizer_of, rank, with_tokens, without_tokens
 from grammarc_runtime.search.results import Result
 from grammarc_runtime.search.steering import Steering
-from grammarc_runtime.search.values import parsed, usual_spelling, writes_json
+from grammarc_runtime.search.values import usual_spelling, writes_json
 from grammarc_runtime.tokens.tables import mask_words
 
 if TYPE_CHECKING:
@@ -56,7 +56,7 @@ class Hypothesis:
     left_draft: bool = False
 
 
-class Choice(NamedTuple):
+class Candidate(NamedTuple):
     """A token, and what it adds to a hypothesis's `merit` and `logprob`."""
 
     token: int
@@ -65,7 +65,7 @@ class Choice(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True)
-class Choices:
+class Candidates:
     """Best first. Unlike a position, it does not keep a whole row of logits alive."""
 
     tokens: NDArray[np.int32]
@@ -75,11 +75,11 @@ class Choices:
     def __len__(self) -> int:
         return len(self.tokens)
 
-    def __iter__(self) -> Iterator[Choice]:
+    def __iter__(self) -> Iterator[Candidate]:
         return map(self.__getitem__, range(len(self)))
 
-    def __getitem__(self, place: int) -> Choice:
-        return Choice(int(self.tokens[place]), float(self.merits[place]), float(self.logprobs[place]))
+    def __getitem__(self, place: int) -> Candidate:
+        return Candidate(int(self.tokens[place]), float(self.merits[place]), float(self.logprobs[place]))
 
 
 class Position:
@@ -135,15 +135,15 @@ class Position:
     def with_ends(self, mask: Mask) -> Mask:
         return with_tokens(mask, self.ends)
 
-    def best(self, mask: Mask, count: int) -> Choices:
+    def best(self, mask: Mask, count: int) -> Candidates:
         tokens, merits, self._normalizer = rank(self.logits, mask, count)
         if self.logits is self._own_logits:
-            return Choices(tokens, merits, merits)
-        return Choices(tokens, merits, self._own_logits[tokens].astype(np.float64) - self._own_normalizer)
+            return Candidates(tokens, merits, merits)
+        return Candidates(tokens, merits, self._own_logits[tokens].astype(np.float64) - self._own_normalizer)
 
-    def choice(self, token: int) -> Choice:
+    def candidate(self, token: int) -> Candidate:
         merit = float(self.logits[token]) - self.normalizer
-        return Choice(token, merit, float(self._own_logits[token]) - self._own_normalizer)
+        return Candidate(token, merit, float(self._own_logits[token]) - self._own_normalizer)
 
     @property
     def normalizer(self) -> float:
@@ -154,7 +154,7 @@ class Position:
     @property
     def end_merit(self) -> float:
         """The log-probability of stopping here. There must be `ends`."""
-        return min(0.0, float(np.logaddexp.reduce([self.choice(token).merit for token in self.ends])))
+        return min(0.0, float(np.logaddexp.reduce([self.candidate(token).merit for token in self.ends])))
 
     def ending(self) -> Result | None:
         """The result of stopping here, if the grammar allows that."""
@@ -225,7 +225,9 @@ class Tree:
                 position.hypothesis.draft = following
             else:
                 for token, logits in following:
-                    position = self.position(self.extend(position.hypothesis, position.choice(token)), logits)
+                    position = self.position(
+                        self.extend(position.hypothesis, position.candidate(token)), logits
+                    )
             return visit(index, position)
 
         requests = [
@@ -239,9 +241,9 @@ class Tree:
             self._observer(self._steps, position)
         return position
 
-    def extend(self, parent: Hypothesis, choice: Choice) -> Hypothesis:
+    def extend(self, parent: Hypothesis, candidate: Candidate) -> Hypothesis:
         """The token must be in the parent's `open_mask`."""
-        token, matcher = choice.token, parent.matcher.fork()
+        token, matcher = candidate.token, parent.matcher.fork()
         if not matcher.advance(token):
             raise AssertionError(f"the matcher refused token {token}, which its mask allows")
         budgeted = None if parent.budgeted is None else parent.budgeted.fork()
@@ -249,8 +251,8 @@ class Tree:
         child = Hypothesis(
             tokens=(*parent.tokens, token),
             text=parent.text + piece,
-            logprob=parent.logprob + choice.logprob,
-            merit=parent.merit + choice.merit,
+            logprob=parent.logprob + candidate.logprob,
+            merit=parent.merit + candidate.merit,
             matcher=matcher,
             budgeted=budgeted if budgeted is not None and budgeted.advance(token) else None,
             forced=parent.forced,
@@ -280,7 +282,6 @@ class Tree:
             score=total / self._length_divisor(len(hypothesis.tokens)),
             complete=complete,
             forced=hypothesis.forced or (not complete and len(hypothesis.tokens) >= self.max_tokens),
-            value=parsed(text) if self.is_json and complete else None,
         )
 
     def log_weight(self, result: Result) -> float:

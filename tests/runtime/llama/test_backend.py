@@ -14,7 +14,7 @@ from support.tiny_models import write_tiny_model
 PROMPT = tuple(range(1, 30))
 
 
-@pytest.fixture(scope="module", params=["llama", "beam", "mamba"])
+@pytest.fixture(scope="module", params=["llama", "beam", "mamba", "lfm2"])
 def any_path(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("backend") / "model.gguf"
     return (
