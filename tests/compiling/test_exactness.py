@@ -55,12 +55,14 @@ def folder(tmp_path_factory):
     return tmp_path_factory.mktemp("exactness")
 
 
+@pytest.mark.slow
 @settings(max_examples=3 * settings().max_examples)
 @given(grammars(), vocabularies(), walks)
 def test_grammars_over_text(folder, text, vocabulary, choices):
     check_against_reference(grammarc.parse(text), vocabulary, choices, folder)
 
 
+@pytest.mark.slow
 @settings(max_examples=3 * settings().max_examples)
 @given(grammars(tokens=True), vocabularies(), walks)
 def test_grammars_with_token_terminals(folder, text, vocabulary, choices):
@@ -93,6 +95,7 @@ def test_graphs_with_a_bound_on_their_length(folder, graph, vocabulary, choices)
 LARGE = every_word_vocabulary("abcé", 7)
 
 
+@pytest.mark.slow
 @settings(max_examples=settings().max_examples // 3)
 @given(grammars(), walks)
 def test_a_large_vocabulary(text, choices):

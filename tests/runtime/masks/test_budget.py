@@ -11,6 +11,7 @@ from grammarc_fuzz import grammars, vocabularies
 from support.masks import allowed, byte_vocabulary, compile_or_reject, feed, taken_by_advance
 
 
+@pytest.mark.slow
 @settings(max_examples=2 * settings().max_examples)
 @given(grammars(tokens=True), vocabularies(), st.integers(0, 12), st.randoms(use_true_random=False))
 def test_every_walk_ends_within_the_budget(text, vocabulary, budget, random):
