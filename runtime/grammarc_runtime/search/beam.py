@@ -12,6 +12,7 @@ from collections import ChainMap
 from collections.abc import Iterator, MutableMapping
 from dataclasses import replace
 from enum import Enum, auto
+from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -120,23 +121,23 @@ class _BeamSearch:
             outrivalled = []
             # Offers that end the text or repeat one take no place, so cap how many are looked at.
             looks = room * _OFFERS_PER_PLACE
-            for parent, candidate in _likeliest_first(offers):
+            for merit, (parent, fate), candidate in _likeliest_first(offers):
                 has_room, lacks_values = room > 0 and looks > 0, len(variety) < self.values_wanted
                 if not has_room and not lacks_values:
                     break
-                is_main = has_room and parent.fate is not _Fate.EXTRA
+                is_main = has_room and fate is not _Fate.EXTRA
                 looks -= is_main
-                bound = tree.bound(
-                    parent.hypothesis.merit + candidate.merit, len(parent.hypothesis.tokens) + 1
-                )
-                if not (is_main or lacks_values) or (floor is not None and bound <= floor):
+                if floor is not None and tree.bound(merit, len(parent.tokens) + 1) <= floor:
                     continue
-                child = tree.extend(parent.hypothesis, candidate)
+                if not is_main:
+                    text = tree.text_after(parent, candidate.token)
+                    if not (lacks_values and variety.add(text, only_if_new=True)):
+                        continue
+                child = tree.extend(parent, candidate)
                 if child.matcher.is_finished or (budgeted and tree.settled(child)):
                     picks.append(_Pick(child, _Fate.SETTLED))
                 elif not is_main:
-                    if variety.add(child.text, only_if_new=True):
-                        picks.append(_Pick(child, _Fate.EXTRA))
+                    picks.append(_Pick(child, _Fate.EXTRA))
                 elif _enters(child, rivals):
                     picks.append(_Pick(child, _Fate.MAIN))
                     room -= 1
@@ -187,9 +188,10 @@ def _enters(beam: Hypothesis, rivals: _Rivals) -> bool:
     return True
 
 
-def _likeliest_first(offers: list[_Offer]) -> Iterator[tuple[_Pick, Candidate]]:
-    places = [(offer, rank) for offer in offers for rank in range(len(offer.candidates))]
-    totals = [offer.parent.hypothesis.merit + offer.candidates.merits for offer in offers]
-    for place in np.argsort(-np.concatenate([[], *totals]), kind="stable"):
-        offer, rank = places[place]
-        yield offer.parent, offer.candidates[rank]
+def _likeliest_first(offers: list[_Offer]) -> Iterator[tuple[float, _Pick, Candidate]]:
+    """Each candidate with its parent, behind the merit that the two have together."""
+
+    def ranked_in(offer: _Offer) -> Iterator[tuple[float, _Pick, Candidate]]:
+        return ((offer.parent.hypothesis.merit + each.merit, offer.parent, each) for each in offer.candidates)
+
+    return heapq.merge(*map(ranked_in, offers), key=itemgetter(0), reverse=True)

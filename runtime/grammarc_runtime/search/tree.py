@@ -76,7 +76,7 @@ class Candidates:
         return len(self.tokens)
 
     def __iter__(self) -> Iterator[Candidate]:
-        return map(self.__getitem__, range(len(self)))
+        return map(Candidate, self.tokens.tolist(), self.merits.tolist(), self.logprobs.tolist())
 
     def __getitem__(self, place: int) -> Candidate:
         return Candidate(int(self.tokens[place]), float(self.merits[place]), float(self.logprobs[place]))
@@ -127,10 +127,10 @@ class Position:
         """What a search that follows single texts may append, and still keep its promise."""
         return self.safe_mask if self.tree.settings.finish else self.fitting_mask
 
-    @property
+    @cached_property
     def is_narrowed(self) -> bool:
         """Whether the budget takes any token away here."""
-        return not np.array_equal(self.usable_mask, self.open_mask)
+        return self.usable_mask.tobytes() != self.open_mask.tobytes()
 
     def with_ends(self, mask: Mask) -> Mask:
         return with_tokens(mask, self.ends)
@@ -247,10 +247,9 @@ class Tree:
         if not matcher.advance(token):
             raise AssertionError(f"the matcher refused token {token}, which its mask allows")
         budgeted = None if parent.budgeted is None else parent.budgeted.fork()
-        piece = self.vocabulary.pieces[token] or self.vocabulary.spellings.get(token, b"")
         child = Hypothesis(
             tokens=(*parent.tokens, token),
-            text=parent.text + piece,
+            text=self.text_after(parent, token),
             logprob=parent.logprob + candidate.logprob,
             merit=parent.merit + candidate.merit,
             matcher=matcher,
@@ -262,6 +261,9 @@ class Tree:
         elif parent.draft:
             child.left_draft = True
         return child
+
+    def text_after(self, parent: Hypothesis, token: int) -> bytes:
+        return parent.text + (self.vocabulary.pieces[token] or self.vocabulary.spellings.get(token, b""))
 
     def settled(self, hypothesis: Hypothesis) -> Result | None:
         """The result of a hypothesis that the model has no say in: it has ended, or been cut off."""

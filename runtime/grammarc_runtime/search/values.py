@@ -10,7 +10,8 @@ from typing import Any
 from grammarc_runtime.masks.artifact import Contents
 
 _FIRST_BYTES_OF_JSON = sum(1 << byte for byte in b' \t\r\n{["-0123456789tfn')
-_STRING_OR_BLANKS = re.compile(rb'("(?:[^"\\]|\\.?)*+"?)|\s+')
+# A string, which may be unfinished, or anything else but whitespace.
+_NOT_LAYOUT = re.compile(rb'"(?:[^"\\]+|\\.?)*+"?|[^\s"]+')
 
 
 def writes_json(contents: Contents) -> bool:
@@ -58,7 +59,7 @@ class Variety:
 
     def add(self, text: bytes, *, only_if_new: bool = False) -> bool:
         """Whether the text raises the count. With `only_if_new`, one that does not is forgotten."""
-        contents, content = self._contents, _STRING_OR_BLANKS.sub(rb"\1", text)
+        contents, content = self._contents, b"".join(_NOT_LAYOUT.findall(text))
         place = bisect_left(contents, content)
         if place < len(contents) and contents[place].startswith(content):
             return False
