@@ -49,7 +49,8 @@ def generate(
 
     `grammar` is a compiled grammar, the Path of a `.grc` file, or anything that `compile` takes, which is
     then compiled through a cache. The search is greedy unless the options say otherwise. Every result is a
-    whole sentence of at most `max_tokens` tokens, or BudgetError is raised before any decoding.
+    whole sentence of at most `max_tokens` tokens, or BudgetError is raised before any decoding. One that is
+    `forced` was changed by that budget, and may be made up.
     """
     for_grammar, for_search = _split(options)
     settings = _with_values(checked_settings(for_search), grammar)

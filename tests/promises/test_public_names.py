@@ -7,6 +7,7 @@ import dataclasses
 import importlib
 import inspect
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -94,8 +95,8 @@ def test_all_that_is_public_is_recorded():
 
 @pytest.mark.parametrize("name", MODULES)
 def test_dir_lists_the_names_before_they_are_used(name):
-    module = importlib.import_module(name)
-    assert set(module.__all__) <= set(dir(module))
+    listed = subprocess.check_output([sys.executable, "-c", f"import {name}; print(*dir({name}))"], text=True)
+    assert set(importlib.import_module(name).__all__) <= set(listed.split())
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ def generate(
     """Search for the sentences of `grammar` that best continue `prompt`: raw text, or chat messages.
 
     Greedy unless the options say otherwise. Every result is a whole sentence of at most `max_tokens`
-    tokens, or BudgetError is raised before any decoding.
+    tokens, or BudgetError is raised before any decoding. One that is `forced` may be made up.
     """
     settings = checked_settings(options)
     return run_search(checked_model(model).scheduler, grammar, model.prompt_tokens(prompt), settings)
