@@ -15,10 +15,8 @@ from enum import Enum, auto
 from operator import itemgetter
 from typing import NamedTuple, TypeAlias
 
-import numpy as np
-
 from grammarc_runtime.search.backend import Steps
-from grammarc_runtime.search.results import Result, ranked, with_shares
+from grammarc_runtime.search.results import Findings, Result, ranked, with_shares
 from grammarc_runtime.search.tree import Candidate, Candidates, Hypothesis, Position, Tree
 from grammarc_runtime.search.values import Variety
 
@@ -59,8 +57,8 @@ def beam_search(tree: Tree, width: int, wanted: int) -> Steps[list[Result]]:
     while search.beams:
         yield from tree.evaluate(session, [beam.hypothesis for beam in search.beams], search.visit)
         search.choose_beams()
-    best = ranked(search.best.values())[:wanted]
-    weights = [float(np.logaddexp.reduce(search.log_weights[tree.meaning(result)])) for result in best]
+    best = ranked(search.found.best.values())[:wanted]
+    weights = [search.found.log_weights[tree.meaning(result)] for result in best]
     return with_shares([replace(r, forced=r.forced or tree.might_have_lost(r)) for r in best], weights)
 
 
@@ -69,9 +67,7 @@ class _BeamSearch:
         self._tree, self._width, self._wanted = tree, width, wanted
         self.values_wanted = wanted if tree.is_json and wanted > 1 else 0
         self.beams = [_Pick(tree.root, _Fate.MAIN)]
-        # For each meaning: its best spelling, and the weights of all that were found.
-        self.best: dict[str, Result] = {}
-        self.log_weights: dict[str, list[float]] = {}
+        self.found = Findings()
         self._rivals: _Rivals = {}
         # The step's offers: those that are sure to fit, those that may, and all, as if there were no budget.
         self._safe: list[_Offer] = []
@@ -166,12 +162,10 @@ class _BeamSearch:
     def _record(self, result: Result) -> None:
         if not result.complete and self._tree.settings.finish:
             return
-        meaning = self._tree.meaning(result)
-        self.log_weights.setdefault(meaning, []).append(self._tree.log_weight(result))
-        self.best[meaning] = ranked([self.best.get(meaning, result), result])[0]
+        self.found.add(self._tree.meaning(result), result, self._tree.log_weight(result))
 
     def _score_to_beat(self) -> float | None:
-        scores = [result.score for result in self.best.values() if result.complete]
+        scores = [result.score for result in self.found.best.values() if result.complete]
         return heapq.nlargest(self._wanted, scores)[-1] if len(scores) >= self._wanted else None
 
 

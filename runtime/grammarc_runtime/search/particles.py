@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from grammarc_runtime.search.backend import Steps
-from grammarc_runtime.search.ranker import Mask, allowed_tokens
-from grammarc_runtime.search.results import Result, ranked, shares, with_shares
+from grammarc_runtime.search.ranker import allowed_tokens
+from grammarc_runtime.search.results import Findings, Result, shares, with_shares
 from grammarc_runtime.search.tree import Hypothesis, Position, Tree
 
 _State: TypeAlias = Hypothesis | Result
@@ -70,13 +70,10 @@ class _ParticleSearch:
         imposed = position.hypothesis.merit - start.merit if start.merit > -math.inf else 0.0
         weights = np.array(log_weights) + max(imposed, _LEAST_MERIT)
         if position.is_narrowed:
-            self._lose(
-                _log_sum(weights) + _log_sum(_merits(position, position.open_mask & ~position.usable_mask))
-            )
-        tokens, merits = (
-            allowed_tokens(position.usable_mask).tolist(),
-            _merits(position, position.usable_mask),
-        )
+            unfit = allowed_tokens(position.open_mask & ~position.usable_mask)
+            self._lose(_log_sum(weights) + _log_sum(_merits(position, unfit)))
+        usable = allowed_tokens(position.usable_mask)
+        tokens, merits = usable.tolist(), _merits(position, usable)
         if position.ends:
             end_merit = max(position.end_merit, _LEAST_MERIT) if self._tree.settings.count_end else 0.0
             tokens, merits = [*tokens, None], np.append(merits, end_merit)
@@ -100,14 +97,11 @@ class _ParticleSearch:
             ]
 
     def results(self) -> list[Result]:
-        spellings: dict[str, list[Result]] = {}
-        weights: dict[str, float] = {}
+        found = Findings()
         for result, log_weight in self._particles:
             assert isinstance(result, Result)
-            meaning = self._tree.meaning(result)
-            spellings.setdefault(meaning, []).append(result)
-            weights[meaning] = float(np.logaddexp(weights.get(meaning, -math.inf), log_weight))
-        best = {meaning: ranked(results)[0] for meaning, results in spellings.items()}
+            found.add(self._tree.meaning(result), result, log_weight)
+        best, weights = found.best, found.log_weights
         order = sorted(best, key=lambda each: (not best[each].complete, -weights[each], -best[each].score))
         kept = order[: self._tree.settings.n]
         # What the budget took away might all have gone to one answer, and made that the heavier.
@@ -140,8 +134,8 @@ class _ParticleSearch:
         self._log_lost = float(np.logaddexp(self._log_lost, log_weight))
 
 
-def _merits(position: Position, mask: Mask) -> NDArray[np.float64]:
-    merits = position.logits[allowed_tokens(mask)].astype(np.float64) - position.normalizer
+def _merits(position: Position, tokens: NDArray[np.intp]) -> NDArray[np.float64]:
+    merits = position.logits[tokens].astype(np.float64) - position.normalizer
     return np.maximum(merits, _LEAST_MERIT)
 
 

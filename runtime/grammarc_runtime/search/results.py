@@ -41,6 +41,18 @@ def ranked(results: Iterable[Result]) -> list[Result]:
     return sorted(results, key=lambda result: (not result.complete, -result.score))
 
 
+class Findings:
+    """The distinct answers so far, by `Tree.meaning`: each one's best spelling, and its whole weight."""
+
+    def __init__(self) -> None:
+        self.best: dict[str, Result] = {}
+        self.log_weights: dict[str, float] = {}
+
+    def add(self, meaning: str, result: Result, log_weight: float) -> None:
+        self.best[meaning] = ranked([self.best.get(meaning, result), result])[0]
+        self.log_weights[meaning] = float(np.logaddexp(self.log_weights.get(meaning, -np.inf), log_weight))
+
+
 def shares(log_weights: Sequence[float]) -> list[float]:
     """Each weight's share of their sum; equal shares if all are zero."""
     if (largest := max(log_weights, default=-np.inf)) == -np.inf:
