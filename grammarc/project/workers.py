@@ -83,7 +83,7 @@ def _index(vocabulary: Vocabulary) -> _Indexed:
     """The first compile builds the trie, and loads or compiles the kernels."""
     with warnings.catch_warnings(action="ignore", category=GrammarWarning):
         compile("root ::= .?", vocabulary)
-    return _Indexed(vocabulary, dict(vocabulary.tries))
+    return _Indexed(vocabulary, dict(vocabulary.text.tries))
 
 
 def _outcome(future: Future[Outcome], job: BuildJob) -> Outcome:
@@ -117,7 +117,7 @@ def _run(job: BuildJob, indexed: dict[str, _Indexed] = _worker_vocabularies) -> 
         require_sentences(grammar)
         for name in job.vocabularies:
             vocabulary, tries = indexed[name]
-            vocabulary.tries.update(tries)
+            vocabulary.text.tries.update(tries)
             with _noting_problems(outcome, f"\n  (for the vocabulary {name})"):
                 outcome.outputs[name] = artifact.encode(
                     compile(grammar, vocabulary, limits=listed.limits).contents

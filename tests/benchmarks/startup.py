@@ -1,5 +1,7 @@
 """Time a new process from its start to its first mask, against the least that a Numba program can take.
 
+Also measure what each further load of a file adds to a process that has it already.
+
 python tests/benchmarks/startup.py GRAMMAR --vocab llama3.gguf [--repeat 9] [--first-run]
 """
 
@@ -10,8 +12,10 @@ import subprocess
 import sys
 import tempfile
 import time
+import tracemalloc
 from pathlib import Path
 
+import numpy as np
 from engines import describe_setting, print_table
 
 import grammarc
@@ -74,6 +78,38 @@ def cached_runs(numba_alone, loading, saved, repeats):
     print_table("A new process, kernels cached", header, [[ours, least, ours / least]])
 
 
+def under_tight_budget(saved, model):
+    compiled = grammarc.load(saved).for_vocabulary(model)
+    try:
+        matcher = compiled.matcher(max_tokens=0)
+    except grammarc.BudgetError as error:
+        matcher = compiled.matcher(max_tokens=error.needed)
+    matcher.fill_bitmask(np.empty((1, (len(model) + 31) // 32), np.int32), 0)
+    return matcher
+
+
+def further_loads(saved, vocabulary, repeats):
+    pieces = [vocabulary.token_bytes(token) for token in range(len(vocabulary))]
+    padded = grammarc.Vocabulary(
+        [*pieces, *[b""] * 64],
+        end_tokens=[*vocabulary.end_tokens, len(pieces)],
+        special_tokens=vocabulary.special_tokens,
+    )
+    rows = []
+    for name, model in {"the file's": vocabulary, "padded, with another end token": padded}.items():
+        kept = [under_tight_budget(saved, model)]
+        began = time.process_time()
+        kept += [under_tight_budget(saved, model) for _ in range(repeats)]
+        seconds = time.process_time() - began
+        tracemalloc.start()
+        kept += [under_tight_budget(saved, model) for _ in range(repeats)]
+        held = tracemalloc.get_traced_memory()[0]
+        tracemalloc.stop()
+        rows.append([name, held / repeats / 1e6, seconds / repeats * 1e3])
+    header = ["the model's vocabulary", "MB held", "ms of processor time"]
+    print_table("Each further load, for_vocabulary and mask under the tightest budget", header, rows)
+
+
 def first_runs(jobs, folder):
     rows = []
     for number, (name, command) in enumerate(jobs.items()):
@@ -103,8 +139,10 @@ def main():
         for script, text in zip(scripts, (NUMBA_ALONE, LOADING, COMPILING, EVERY_KERNEL), strict=True):
             script.write_text(text)
         saved = folder / "grammar.grc"
-        grammarc.compile(arguments.grammar, grammarc.Vocabulary.load(arguments.vocab)).save(saved)
+        vocabulary = grammarc.Vocabulary.load(arguments.vocab)
+        grammarc.compile(arguments.grammar, vocabulary).save(saved)
         cached_runs(numba_alone, loading, saved, arguments.repeat)
+        further_loads(saved, vocabulary, arguments.repeat)
         if arguments.first_run:
             jobs = {
                 "load to first mask": (loading, saved),

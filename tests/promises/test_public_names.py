@@ -25,7 +25,14 @@ INTERNAL = {
     "Matcher": {"__init__", "names_end_token", "without_budget"},
     "Model": {"chat_renderer", "prompt_tokens"},
     "ToolCalls": {"definitions", "reasoning"},
-    "Vocabulary": {"from_flat_unchecked", "longest_token", "pieces", "spellings", "text_bytes", "tries"},
+    "Vocabulary": {
+        "from_flat_unchecked",
+        "longest_token",
+        "pieces",
+        "spellings",
+        "text_bytes",
+        "with_controls",
+    },
 }
 PROTOCOLS = {"__init__", "__call__", "__enter__", "__iter__", "__len__"}
 

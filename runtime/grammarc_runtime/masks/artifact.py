@@ -46,12 +46,11 @@ def _array_types(record: type) -> dict[str, np.dtype[Any]]:
 
 
 _AUTOMATON_ARRAYS, _TABLE_ARRAYS = _array_types(Automaton), _array_types(MaskTable)
-_ARRAYS: dict[str, np.dtype[Any]] = {
+_TOKEN_ARRAYS: dict[str, np.dtype[Any]] = {
     "token_text": np.dtype(np.uint8),
     "token_offsets": np.dtype(np.int32),
-    **_AUTOMATON_ARRAYS,
-    **_TABLE_ARRAYS,
 }
+_ARRAYS = {**_TOKEN_ARRAYS, **_AUTOMATON_ARRAYS, **_TABLE_ARRAYS}
 
 
 def encode(contents: Contents) -> bytes:
@@ -135,7 +134,9 @@ def _decode_body(data: bytes, description_length: int) -> Contents:
         offset += -offset % ALIGNMENT
         if length < 0 or offset + length * dtype.itemsize > len(data):
             raise Invalid(f"{name} does not fit")
-        arrays[name] = np.frombuffer(data, dtype.newbyteorder("<"), length, offset).astype(dtype, copy=False)
+        # A view would keep the whole file alive, with its copy of the tokens. Those are shared instead.
+        stored = np.frombuffer(data, dtype.newbyteorder("<"), length, offset)
+        arrays[name] = stored.astype(dtype, copy=name not in _TOKEN_ARRAYS)
         offset += length * dtype.itemsize
     source = _field(description, "origin", dict)
     kinds = {"name": str | None, "syntax": str, "sha256": str}

@@ -28,9 +28,8 @@ def adapt(contents: Contents, model: Vocabulary) -> Contents:
             reclassified |= symbols[token] != NO_CLASS
             symbols[token] = NO_CLASS
             ends.add(token)
-    pieces = [*compiled.pieces[:size], *[b""] * padding]
     special = {spelling: token for spelling, token in compiled.special_tokens.items() if token < size}
-    vocabulary = Vocabulary(pieces, end_tokens=ends, special_tokens={**special, **model.special_tokens})
+    vocabulary = compiled.with_controls(size, ends, {**special, **model.special_tokens})
     automaton = _with_classes(automaton, symbols, np.pad(listed, (0, padding))[:size])
     if no_longer_text or reclassified:
         table = empty_table()
@@ -51,13 +50,15 @@ def _check_tokens(compiled: Vocabulary, model: Vocabulary, symbols: np.typing.ND
 
     control = {*model.end_tokens, *model.special_tokens.values()}
     no_longer_text = False
-    for token, piece in enumerate(compiled.pieces):
-        spelling = compiled.spellings.get(token)
+    suspects = _differing_tokens(compiled, model)
+    suspects[list(compiled.spellings)] = True
+    for token in map(int, np.flatnonzero(suspects)):
+        piece, spelling = compiled.token_bytes(token), compiled.spellings.get(token)
         if not (piece or spelling or symbols[token] != NO_CLASS or token in compiled.end_tokens):
             continue  # Padding, which some files fill with made-up text.
         if token >= len(model):
             raise mismatch(token, piece or spelling or "in use", "missing")
-        if piece != (theirs := model.pieces[token]):
+        if piece != (theirs := model.token_bytes(token)):
             if theirs or token not in control or model.spellings.get(token, piece) != piece:
                 raise mismatch(
                     token, piece or "a control token", theirs or model.spellings.get(token, "unused")
@@ -66,6 +67,17 @@ def _check_tokens(compiled: Vocabulary, model: Vocabulary, symbols: np.typing.ND
         elif spelling and model.spellings.get(token, spelling) != spelling and symbols[token] != NO_CLASS:
             raise mismatch(token, spelling, model.spellings[token])
     return no_longer_text
+
+
+def _differing_tokens(compiled: Vocabulary, model: Vocabulary) -> np.typing.NDArray[np.bool_]:
+    """For each of the grammar's tokens, whether the model lacks it or gives it other bytes."""
+    common = min(len(compiled), len(model))
+    differing = np.ones(len(compiled), bool)
+    differing[:common] = np.diff(compiled.offsets[: common + 1]) != np.diff(model.offsets[: common + 1])
+    # The tokens that are as long in both then lie at the same offsets.
+    (ours, offsets), (theirs, _) = compiled.text.only(~differing), model.text.only(~differing)
+    differing[np.searchsorted(offsets, np.flatnonzero(ours != theirs), side="right") - 1] = True
+    return differing
 
 
 def _with_classes(
@@ -83,5 +95,7 @@ def _with_classes(
 
 def _resized(table: MaskTable, old_words: int, words: int) -> MaskTable:
     """The table with masks of another width. The words that it loses hold no token."""
+    if words == old_words:
+        return table
     bases = np.pad(table.bases.reshape(-1, old_words)[:, :words], ((0, 0), (0, max(words - old_words, 0))))
     return replace(table, bases=bases.reshape(-1))

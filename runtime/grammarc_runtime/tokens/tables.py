@@ -107,7 +107,7 @@ class MaskTable:
     exit_set_values: Int64s
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trie:
     """The text tokens as a byte trie in depth-first order, with no root node.
 

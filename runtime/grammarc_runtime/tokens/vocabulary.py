@@ -9,7 +9,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping
 from functools import cached_property
-from itertools import pairwise
 from types import MappingProxyType
 from typing import Any
 
@@ -18,7 +17,8 @@ from numpy.typing import NDArray
 
 from grammarc_runtime.base.arguments import token_id
 from grammarc_runtime.base.errors import VocabularyError
-from grammarc_runtime.tokens.tables import Bytes, Trie
+from grammarc_runtime.tokens.tables import Bytes
+from grammarc_runtime.tokens.token_text import TokenText, shared_text
 
 
 class Vocabulary:
@@ -27,7 +27,8 @@ class Vocabulary:
     Public: `load`, `end_tokens`, `special_tokens`, `token_bytes`, `decode` and `len`. The rest is internal.
     """
 
-    # Token t is text_array[offsets[t]:offsets[t + 1]]. Flat, so that loading a .grc copies nothing.
+    # Token t is text_array[offsets[t]:offsets[t + 1]]. Both are those of `text`, which is shared.
+    text: TokenText
     text_array: Bytes
     offsets: NDArray[np.int32]
     _end_tokens: tuple[int, ...]
@@ -58,15 +59,8 @@ class Vocabulary:
             if not isinstance(spelling, str) or not spelling:
                 raise VocabularyError(f"special token {token} must have a non-empty str as its spelling")
             named[spelling] = token_id(token, len(pieces))
-        for token in sorted(set(self._end_tokens) - set(named.values())):
-            if pieces[token]:
-                named.setdefault(pieces[token].decode(errors="replace"), token)
-        for token in (*self._end_tokens, *named.values()):
-            pieces[token] = b""
-        self._special_tokens = dict(sorted(named.items(), key=lambda item: (item[1], item[0])))
-        self.text_bytes = b"".join(pieces)
-        self.text_array = np.frombuffer(self.text_bytes, np.uint8)
-        self.offsets = np.cumsum([0, *map(len, pieces)], dtype=np.int32)
+        given = TokenText(b"".join(pieces), np.cumsum([0, *map(len, pieces)], dtype=np.int32))
+        self._set_tokens(given, len(pieces), named)
 
     @classmethod
     def load(
@@ -89,12 +83,32 @@ class Vocabulary:
         special: dict[str, int],
     ) -> Vocabulary:
         vocabulary = cls.__new__(cls)
-        vocabulary.text_array, vocabulary.offsets = np.frombuffer(text, np.uint8), offsets
+        vocabulary._hold(np.frombuffer(text, np.uint8), offsets)
         vocabulary._end_tokens, vocabulary._special_tokens = end_tokens, special
         return vocabulary
 
     # Saved pickles know it by this name.
     _from_flat_unchecked = from_flat_unchecked
+
+    def with_controls(self, size: int, end_tokens: Iterable[int], special: Mapping[str, int]) -> Vocabulary:
+        """The same text, cut or padded to `size` ids, with these end tokens and special tokens."""
+        vocabulary = Vocabulary.__new__(Vocabulary)
+        vocabulary._end_tokens = tuple(sorted(end_tokens))
+        vocabulary._set_tokens(self.text, size, dict(special))
+        return vocabulary
+
+    def _set_tokens(self, given: TokenText, size: int, named: dict[str, int]) -> None:
+        for token in sorted(set(self._end_tokens) - set(named.values())):
+            if piece := given.piece(token):
+                named.setdefault(piece.decode(errors="replace"), token)
+        self._special_tokens = dict(sorted(named.items(), key=lambda item: (item[1], item[0])))
+        is_text = np.ones(size, bool)
+        is_text[[*self._end_tokens, *named.values()]] = False
+        self._hold(*given.only(is_text))
+
+    def _hold(self, text: Bytes, offsets: NDArray[np.int32]) -> None:
+        self.text = shared_text(text, offsets)
+        self.text_array, self.offsets = self.text.array, self.text.offsets
 
     @property
     def end_tokens(self) -> tuple[int, ...]:
@@ -107,31 +121,25 @@ class Vocabulary:
 
     def token_bytes(self, token: int) -> bytes:
         """The bytes that a text token adds; empty for a control token."""
-        token = token_id(token, len(self))
-        return self.text_bytes[self.offsets[token] : self.offsets[token + 1]]
+        return self.text.piece(token_id(token, len(self)))
 
     def decode(self, tokens: Iterable[int]) -> str:
         """The text of `tokens`, with control tokens spelled out and U+FFFD for an unfinished character."""
         pieces = (self.token_bytes(token) or self.spellings.get(token, b"") for token in tokens)
         return b"".join(pieces).decode(errors="replace")
 
-    @cached_property
-    def tries(self) -> dict[bytes, Trie]:
-        """Kept by `trie_of`."""
-        return {}
-
-    @cached_property
+    @property
     def text_bytes(self) -> bytes:
-        return self.text_array.tobytes()
+        return self.text.data
 
-    @cached_property
+    @property
     def pieces(self) -> list[bytes]:
-        return [self.text_bytes[start:end] for start, end in pairwise(self.offsets.tolist())]
+        return self.text.pieces
 
-    @cached_property
+    @property
     def longest_token(self) -> int:
         """In symbols: a control token is one."""
-        return int(np.diff(self.offsets).max(initial=1))
+        return self.text.longest_token
 
     @cached_property
     def spellings(self) -> dict[int, bytes]:
