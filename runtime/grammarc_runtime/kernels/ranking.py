@@ -1,61 +1,63 @@
-"""Log-softmax, mask and top-k over one row of logits, in one kernel."""
+"""Log-softmax, mask and top-k over one row of logits, in one kernel.
+
+It reads the row twice, 32 logits at a time: for the largest and the best allowed, then for the exponentials.
+"""
 
 import math
+from typing import Any
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from grammarc_runtime.kernels.jit import inner, kernel
-
-# Partial results are kept side by side in this many lanes. LLVM will not reorder a floating-point sum
-# or maximum without fastmath, which is unsafe near infinities, but it does vectorize a loop over lanes.
-LANES = 256
+from grammarc_runtime.kernels.lanes import (
+    LANES,
+    bits_above,
+    block_of,
+    larger,
+    largest_lane,
+    low_bits_as_exponent,
+    spread,
+    sum_of_lanes,
+)
 
 # A logit this far below the largest adds under 1e-17 to a sum of at least 1.
 _NEGLIGIBLE = -40.0
+_LOG_2 = math.log(2)
+# A float32 this large has no fraction. So adding it rounds to a whole n, and the lowest bits hold n + 127.
+_ROUNDER = 1.5 * 2**23 + 127
+# The polynomial that is nearest to exp for |x| < 0.35 and exact at 0, highest power first. It errs by 1e-7.
+_SERIES = (0.008290293, 0.04189812, 0.16667637, 0.49999148, 0.9999997, 1.0)
+# A float32 sum loses up to 6e-8 of itself with each term, so only this many are added before float64 goes on.
+_SHORT_SUM = 8
+_ALL_LANES = 2**LANES - 1
 
 
 @inner
-def _exp(x: float) -> float:
-    """exp(x) for x <= 0, to about 1e-9, without the library call that would stop vectorization."""
-    y = (_NEGLIGIBLE if x < _NEGLIGIBLE else x) * (1 / 128)
-    high = 1 / 120 + y * (1 / 720 + y * (1 / 5040 + y * (1 / 40320)))
-    power = 1 + y * (1 + y * (1 / 2 + y * (1 / 6 + y * (1 / 24 + y * high))))
-    for _ in range(7):
-        power *= power
-    return power
+def _exp(x: Any) -> Any:
+    """exp(x) in each lane, for x <= 0, to about 3e-7. It is 2 ** n * exp(rest), where |rest| < 0.35."""
+    x = larger(spread(_NEGLIGIBLE), x)
+    rounded = x * spread(1 / _LOG_2) + spread(_ROUNDER)
+    rest = x - (rounded - spread(_ROUNDER)) * spread(_LOG_2)
+    series = spread(_SERIES[0])
+    for coefficient in _SERIES[1:]:
+        series = series * rest + spread(coefficient)
+    return series * low_bits_as_exponent(rounded)
 
 
 @inner
-def _log_sum_exp(logits: NDArray[np.float32], lanes: NDArray[np.float64]) -> float:
-    for lane in range(LANES):
-        lanes[lane] = -np.inf
-    for start in range(0, len(logits), LANES):
-        block = logits[start : start + LANES]
-        for lane in range(len(block)):
-            lanes[lane] = block[lane] if block[lane] > lanes[lane] else lanes[lane]
-    largest = -np.inf
-    for lane in range(LANES):
-        largest = max(largest, lanes[lane])
-        lanes[lane] = 0.0
-    for start in range(0, len(logits), LANES):
-        block = logits[start : start + LANES]
-        for lane in range(len(block)):
-            lanes[lane] += _exp(block[lane] - largest)
-    total = 0.0
-    for lane in range(LANES):
-        total += lanes[lane]
+def _log_sum_exp(logits: NDArray[np.float32], largest: float) -> float:
+    groups, total = len(logits) // (_SHORT_SUM * LANES), 0.0
+    for group in range(groups):
+        sums = spread(0.0)
+        for word in range(_SHORT_SUM):
+            sums = sums + _exp(block_of(logits, _SHORT_SUM * group + word) - spread(largest))
+        total += sum_of_lanes(sums)
+    for token in range(groups * _SHORT_SUM * LANES, len(logits)):
+        total += math.exp(logits[token] - largest)
     # The largest term is exactly 1, so no log-probability comes out above zero.
     return largest + math.log(total)
-
-
-@inner
-def _any_above(block: NDArray[np.float32], threshold: np.float32) -> bool:
-    # No early exit, so that the loop is vectorized.
-    found = False
-    for place in range(len(block)):
-        found |= block[place] > threshold
-    return found
 
 
 @inner
@@ -85,42 +87,63 @@ def _heapify(tokens: NDArray[np.int32], values: NDArray[np.float64], size: int) 
         _sift_down(tokens, values, size, place, tokens[place], values[place])
 
 
+@inner
+def _offer(
+    logits: NDArray[np.float32],
+    word: int,
+    bits: int,
+    tokens: NDArray[np.int32],
+    values: NDArray[np.float64],
+    count: int,
+) -> int:
+    """Add a word's tokens to the `count` held, and return the new count. Once full, they are a heap."""
+    while bits:
+        token = LANES * word + trailing_zeros(bits)
+        bits &= bits - 1
+        if count < len(tokens):
+            tokens[count], values[count] = token, logits[token]
+            count += 1
+            if count == len(tokens):
+                _heapify(tokens, values, count)
+        elif logits[token] > values[0]:
+            _sift_down(tokens, values, count, 0, token, logits[token])
+    return count
+
+
 @kernel
 def rank_tokens(
     logits: NDArray[np.float32],
     mask: NDArray[np.int32],
     tokens: NDArray[np.int32],
     logprobs: NDArray[np.float64],
-    lanes: NDArray[np.float64],
 ) -> tuple[int, float]:
     """Write the likeliest allowed tokens and their log-probabilities: best first, ties by lowest id.
 
-    `logits` is (vocabulary,) and `mask` (words,); `tokens` and `logprobs` are (k,); `lanes` is (LANES,)
-    scratch. Returns how many were written, and the log of the sum of all the row's exponentials. That is
-    NaN if the row holds NaN or +inf, or only -inf. An allowed token at -inf is ranked like any other.
+    `logits` is (vocabulary,) and `mask` (words,); `tokens` and `logprobs` are (k,). Returns how many were
+    written, and the log of the sum of all the row's exponentials. That is NaN if the row holds NaN or +inf,
+    or only -inf. An allowed token at -inf is ranked like any other.
     """
-    normalizer = _log_sum_exp(logits, lanes)
-    wanted = len(tokens)
-    if wanted == 0:
-        return 0, normalizer
-    count = 0
-    worst = -np.inf
-    for word in range(min(len(mask), (len(logits) + 31) >> 5)):
-        bits = mask[word]
-        block = logits[32 * word : 32 * word + 32]
-        if bits == 0 or (count == wanted and not _any_above(block, np.float32(worst))):
-            continue
-        for bit in range(len(block)):
-            if count < wanted:
-                if (bits >> bit) & 1:
-                    tokens[count], logprobs[count] = 32 * word + bit, block[bit]
-                    count += 1
-                    if count == wanted:
-                        _heapify(tokens, logprobs, count)
-                        worst = logprobs[0]
-            elif block[bit] > worst and (bits >> bit) & 1:
-                _sift_down(tokens, logprobs, count, 0, 32 * word + bit, block[bit])
-                worst = logprobs[0]
+    wanted, count, whole_words = len(tokens), 0, len(logits) // LANES
+    masked_words = min(len(mask), whole_words) if wanted else 0
+    # Until `wanted` tokens are held every lane is open. After that a logit must be above the worst of them.
+    open_lanes, worst, tops = _ALL_LANES, spread(-np.inf), spread(-np.inf)
+    for word in range(masked_words):
+        block = block_of(logits, word)
+        tops = larger(block, tops)
+        bits = mask[word] & (bits_above(block, worst) | open_lanes)
+        if bits:
+            count = _offer(logits, word, bits, tokens, logprobs, count)
+            if count == wanted:
+                open_lanes, worst = 0, spread(logprobs[0])
+    for word in range(masked_words, whole_words):
+        tops = larger(block_of(logits, word), tops)
+    if wanted and whole_words < len(mask):
+        bits = mask[whole_words] & ((1 << len(logits) % LANES) - 1)
+        count = _offer(logits, whole_words, bits, tokens, logprobs, count)
+    largest = np.float64(largest_lane(tops))
+    for token in range(LANES * whole_words, len(logits)):
+        largest = max(largest, logits[token])
+    normalizer = _log_sum_exp(logits, largest)
     if count < wanted:
         _heapify(tokens, logprobs, count)
     for last in range(count - 1, -1, -1):

@@ -28,11 +28,11 @@ class Ranking(NamedTuple):
 
 def rank(logits: Logits, mask: Mask, count: int) -> Ranking:
     """The `count` likeliest tokens that `mask` allows, or all of them if it allows fewer."""
-    from grammarc_runtime.kernels.ranking import LANES, rank_tokens
+    from grammarc_runtime.kernels.ranking import rank_tokens
 
     count = min(count, len(logits))
     tokens, logprobs = np.empty(count, dtype=np.int32), np.empty(count)
-    found, normalizer = rank_tokens(logits, mask, tokens, logprobs, np.empty(LANES))
+    found, normalizer = rank_tokens(logits, mask, tokens, logprobs)
     if math.isnan(normalizer):
         raise ModelError(
             "the model gave NaN or infinite logits; its file may be damaged, "
