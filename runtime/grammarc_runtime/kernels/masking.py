@@ -8,7 +8,6 @@ layout). It is kept instead of the mask: it is far smaller, and nearly as quick 
 from __future__ import annotations
 
 import numpy as np
-from numpy.typing import NDArray
 
 from grammarc_runtime.kernels.containers import (
     ABSENT,
@@ -173,14 +172,3 @@ def fill_rows(requests: Int64Rows, bitmask: Int32Rows) -> None:
     for row in range(requests.shape[0]):
         machine = machine_at(requests[row, 0])
         requests[row, 0] = fill_row(machine, requests[row, 1], requests[row, 2], bitmask, row)
-
-
-@kernel
-def mask_logits(mask: Int32s, logits: NDArray[np.float32]) -> None:
-    """`mask` has a word for every 32 logits, rounded up."""
-    for word in range(mask.size):
-        bits = mask[word]
-        if bits != -1:
-            part = logits[32 * word : 32 * word + 32]
-            for bit in range(part.size):
-                part[bit] = part[bit] if bits >> bit & 1 else np.float32(-np.inf)

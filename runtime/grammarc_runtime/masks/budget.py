@@ -13,7 +13,7 @@ import numpy as np
 from grammarc_runtime.base.errors import BudgetError
 from grammarc_runtime.kernels import endings, matching
 from grammarc_runtime.kernels.machine import DEAD, ENDED, ENDED_BY_NAME
-from grammarc_runtime.masks.buffers import Logits, allowed_flags
+from grammarc_runtime.masks.buffers import Logits, best_logits
 from grammarc_runtime.masks.engine import Engine
 from grammarc_runtime.masks.matcher import Matcher, _replayed
 from grammarc_runtime.tokens.tables import LONE_BYTE_COST, UNBOUNDED, Int32s
@@ -110,7 +110,7 @@ class BudgetMatcher(Matcher):
         if (token := self._next_in_sentence()) is not None:
             mask.view(np.uint32)[token >> 5] |= 1 << (token & 31)
         removed = self.without_budget()._mask(mask.size) & ~mask
-        if removed.any() and (logits is None or _best_logit(logits, removed) > _best_logit(logits, mask)):
+        if removed.any() and (logits is None or _prefers(logits, removed, mask)):
             self._note_forced()
 
     def _refusal(self, sentence: tuple[int, ...] | None) -> BudgetError:
@@ -121,8 +121,8 @@ class BudgetMatcher(Matcher):
         return BudgetError(f"{problem}; {needed} token{' is' if needed == 1 else 's are'} enough", needed)
 
 
-def _best_logit(logits: Logits, mask: Int32s) -> float:
-    return float(logits[allowed_flags(mask, logits.size)].max(initial=-np.inf))
+def _prefers(logits: Logits, removed: Int32s, kept: Int32s) -> bool:
+    return bool((best_logits(logits, removed) > best_logits(logits, kept)).any())
 
 
 def find_short_sentence(engine: Engine, work: int) -> tuple[int, ...] | None:

@@ -11,10 +11,11 @@ import numpy as np
 from grammarc_runtime.base.arguments import token_id, whole_number
 from grammarc_runtime.base.errors import ArgumentError
 from grammarc_runtime.kernels import jit, masking, matching
+from grammarc_runtime.kernels.logits import mask_logits
 from grammarc_runtime.kernels.machine import DEAD, ENDED, ENDED_BY_NAME
 from grammarc_runtime.kernels.masking import ENTRIES_WANTED, FILLED, NO_BUDGET
 from grammarc_runtime.kernels.matching import MEMORY_FULL
-from grammarc_runtime.masks.buffers import Logits, allowed_flags, checked_bitmask, checked_logits
+from grammarc_runtime.masks.buffers import Logits, checked_bitmask, checked_logits, minus_infinity
 from grammarc_runtime.masks.engine import Engine
 from grammarc_runtime.tokens.tables import Int32s, Int64s, mask_words
 
@@ -46,13 +47,24 @@ class Matcher:
         array[row] = self._mask(array.shape[1])
 
     def apply(self, logits: Any) -> None:
-        """Set the logits of tokens that are not allowed to minus infinity, in place, padding included."""
+        """Set the logits of tokens that are not allowed to minus infinity, in place, padding included.
+
+        `logits` is a NumPy array or a CPU tensor: one row, or a batch of rows that all get this mask.
+        """
         array = checked_logits(logits, len(self._engine.vocabulary))
-        mask = self._mask(mask_words(array.size), array)
-        if array.dtype == np.float32 and array.flags.carray:
-            masking.mask_logits(mask, array)
+        words, filler = mask_words(array.shape[-1]), minus_infinity(array.dtype)
+        if self._left == NO_BUDGET:
+            # The native method is quicker, but cannot show the logits to a budget.
+            bitmask = np.empty((1, words), np.int32)
+            self.fill_bitmask(bitmask)
+            mask = bitmask[0]
         else:
-            array[~allowed_flags(mask, array.size)] = -np.inf
+            mask = self._mask(words, array)
+        for row in array if array.ndim == 2 else (array,):
+            packed = np.ascontiguousarray(row)
+            mask_logits(mask, packed.view(np.uint8), filler)
+            if packed is not row:
+                row[:] = packed
 
     def advance(self, token: int) -> bool:
         """Take a token. If it is not allowed, return False and change nothing."""
@@ -72,8 +84,8 @@ class Matcher:
     def forced(self) -> bool:
         """Whether `max_tokens` has changed the text, as far as the matcher can tell.
 
-        That is so once `apply` has removed the likeliest token that the grammar allows, `advance` has refused
-        one for lack of room, or a bitmask, which comes with no logits, has left any out.
+        That is so once `apply` has removed a row's likeliest token that the grammar allows, `advance` has
+        refused one for lack of room, or a bitmask, which comes with no logits, has left any out.
         """
         return False
 

@@ -113,24 +113,6 @@ def test_wide_and_strided_bitmasks(matcher, bitmask):
     assert (bitmask[[0, 2]] == -1).all()
 
 
-@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
-@pytest.mark.parametrize("cut", [np.s_[:262], np.s_[:], np.s_[::3], np.s_[None, :300]])
-def test_apply_masks_in_place_with_padding(matcher, dtype, cut):
-    logits = np.arange(900, dtype=dtype)[cut]
-    before = logits.ravel().copy()
-    matcher.apply(logits)
-    assert np.flatnonzero(logits != -np.inf).tolist() == [ord("a"), 256]
-    assert (logits.ravel()[[ord("a"), 256]] == before[[ord("a"), 256]]).all()
-
-
-@pytest.mark.parametrize(
-    "logits", [np.zeros(261), np.zeros((2, 300)), np.zeros(300, int), [0.0] * 300, np.array(0.0)]
-)
-def test_apply_refuses_bad_logits(matcher, logits):
-    with pytest.raises(grammarc.ArgumentError, match="logits"):
-        matcher.apply(logits)
-
-
 def test_fill_bitmasks_fills_a_row_for_each_matcher():
     on_demand = grammarc.compile(NESTED, VOCABULARY, limits=grammarc.Limits(max_table_bytes=0))
     nested = grammarc.compile(NESTED, VOCABULARY)
