@@ -38,10 +38,11 @@ def race(ours, theirs, turns):
     return [mine, other, mine / other]
 
 
-def applying(matcher, bitmask, logits, turns):
+def applying(matcher, budgeted, bitmask, logits, turns):
     kinds = {
         "float32 array": logits,
         "float32 tensor": logits,
+        "float32 tensor, under a loose budget": logits,
         "bfloat16 tensor": logits.bfloat16(),
         "float16 tensor": logits.half(),
         "8 rows of float32": logits.repeat(8, 1),
@@ -49,8 +50,9 @@ def applying(matcher, bitmask, logits, turns):
     for kind, values in kinds.items():
         ours, theirs = values.clone(), values.clone()
         bitmasks = torch.from_numpy(bitmask).repeat(values.numel() // len(logits), 1)
+        apply = budgeted.apply if kind.endswith("budget") else matcher.apply
         figures = race(
-            partial(matcher.apply, ours.numpy() if kind.endswith("array") else ours),
+            partial(apply, ours.numpy() if kind.endswith("array") else ours),
             partial(xgrammar.apply_token_bitmask_inplace, theirs, bitmasks),
             turns,
         )
@@ -79,12 +81,16 @@ def main():
     logits = 3 * np.random.default_rng(0).standard_normal(len(tokenizer.vocabulary), np.float32)
     applied, ranked = [], []
     for place, text in PLACES.items():
-        matcher, bitmask = compiled.matcher(), np.empty((1, tokenizer.mask_words), np.int32)
-        if not all(matcher.advance(token) for token in tokenizer.tokenize(text)):
+        matcher, budgeted = compiled.matcher(), compiled.matcher(max_tokens=1000)
+        bitmask = np.empty((1, tokenizer.mask_words), np.int32)
+        if not all(matcher.advance(token) and budgeted.advance(token) for token in tokenizer.tokenize(text)):
             raise SystemExit(f"the grammar refused {text}")
         matcher.fill_bitmask(bitmask, 0)
         where = [place, int(np.unpackbits(bitmask.view(np.uint8)).sum())]
-        applied += [where + row for row in applying(matcher, bitmask, torch.tensor(logits), arguments.repeat)]
+        applied += [
+            where + row
+            for row in applying(matcher, budgeted, bitmask, torch.tensor(logits), arguments.repeat)
+        ]
         ranked += [where + row for row in ranking(bitmask[0], logits, arguments.repeat)]
     header = ["place", "tokens allowed"]
     print_table("Masking logits, µs", [*header, "logits", "grammarc", "xgrammar", "ratio"], applied)
