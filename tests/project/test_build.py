@@ -173,6 +173,9 @@ def test_each_vocabulary_is_read_and_indexed_once_for_all_workers(monkeypatch):
 
         return wrapper
 
+    # Tokens that no other test has, whose index could still be in use.
+    write_tokenizer("one.json", ["indexedonce"])
+    write_tokenizer("two.json", ["indexedtoo"])
     monkeypatch.setattr(trie, "_build", logged(trie._build, "index"))
     monkeypatch.setattr(grammarc.Vocabulary, "load", logged(grammarc.Vocabulary.load, "read"))
     assert run("build", "-j", 3).stdout.count("wrote") == 6
