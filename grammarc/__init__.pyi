@@ -1,4 +1,5 @@
 from .compiling.compiler import compile as compile
+from .compiling.warming import warm_up as warm_up
 from .from_runtime import (
     ArgumentError as ArgumentError,
     ArtifactError as ArtifactError,
@@ -20,7 +21,6 @@ from .from_runtime import (
     __version__ as __version__,
     fill_bitmasks as fill_bitmasks,
     load as load,
-    warm_up as warm_up,
 )
 from .grammar import Grammar as Grammar
 from .inference import (

@@ -2,7 +2,8 @@
 
 import click
 
-from grammarc_runtime import GrammarcError, warm_up
+from grammarc.compiling.warming import warm_up
+from grammarc_runtime import GrammarcError
 
 
 @click.command("warm-up")

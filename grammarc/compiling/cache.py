@@ -21,8 +21,9 @@ import grammarc_runtime
 from grammarc.grammar import Grammar
 from grammarc.syntax import GrammarInput, ReadOptions, parse, source_of, syntax_of
 from grammarc_runtime.base.errors import ArtifactError
-from grammarc_runtime.base.files import cache_folder
+from grammarc_runtime.base.files import cache_folder, replacing
 from grammarc_runtime.base.limits import Limits, checked_limits
+from grammarc_runtime.masks.artifact import Contents, encode
 from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -42,7 +43,11 @@ def compile_cached(
     progress: bool = False,
     **options: Unpack[ReadOptions],
 ) -> CompiledGrammar:
-    """`grammarc.compile`, through the cache."""
+    """`grammarc.compile` for generating with, as soon as may be.
+
+    A text meets few of a grammar's masks, and a model is far slower than computing them. So none is
+    precomputed, and what the cache saves is reading the grammar and building its automaton.
+    """
     from grammarc.compiling.compiler import compile
 
     limits = checked_limits(limits)
@@ -66,9 +71,9 @@ def compile_cached(
             key = _key_with_imports(key, grammar.imports)
     if found := _find(key, limits):
         return found
-    compiled = compile(grammar, vocabulary, limits=limits, progress=progress)
+    compiled = compile(grammar, vocabulary, limits=limits, progress=progress, precompute=False)
     if key is not None:
-        _store(key, compiled)
+        _store(key, compiled.contents)
     return compiled
 
 
@@ -143,11 +148,12 @@ def _load(path: Path, limits: Limits, _inode: int, _size: int) -> CompiledGramma
     return load(path, limits=limits)
 
 
-def _store(key: str, compiled: CompiledGrammar) -> None:
+def _store(key: str, contents: Contents) -> None:
     path = _path_of(key)
-    with suppress(OSError, ArtifactError):
+    with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        compiled.save(path)
+        with replacing(path) as draft:
+            draft.write_bytes(encode(contents))
         _evict(path.parent)
 
 

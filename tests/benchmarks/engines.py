@@ -139,6 +139,11 @@ class Grammarc(Engine):
         return Calls(matcher.fill_bitmask, (self.bitmask, 0), matcher.advance, lambda: matcher.is_complete)
 
 
+class LazyGrammarc(Grammarc):
+    def compile(self, source, syntax):
+        return grammarc.compile(source, self.tokenizer.vocabulary, syntax=syntax, precompute=False)
+
+
 class GLRMask(Engine):
     """Compiled with FAST_MASKS. It is spared the end token, which would take a second, composed grammar."""
 
@@ -277,6 +282,7 @@ class _FloorMatcher:
 
 ENGINES = {
     "grammarc": Grammarc,
+    "grammarc-lazy": LazyGrammarc,
     "glrmask": GLRMask,
     "xgrammar": XGrammar,
     "llguidance": LLGuidance,
@@ -294,7 +300,9 @@ def describe_setting(vocab, engines):
     """One line on the hardware and the versions, to keep beside the figures."""
     cpuinfo = Path("/proc/cpuinfo")
     model = re.search(r"model name\s*: (.*)", cpuinfo.read_text()) if cpuinfo.exists() else None
-    versions = [f"{name} {importlib.metadata.version(name)}" for name in engines if name != "floor"]
+    versions = [
+        f"{name} {importlib.metadata.version(name)}" for name in engines if name in ("grammarc", *PEERS)
+    ]
     processor = model[1] if model else platform.machine()
     return ", ".join([vocab.name, processor, "one thread", f"Python {platform.python_version()}", *versions])
 

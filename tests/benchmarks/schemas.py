@@ -3,9 +3,10 @@
 python tests/benchmarks/schemas.py maskbench.jsonl.gz --vocab llama3.gguf --results FILE.jsonl [--sample N]
 
 A schema passes when it compiles, the masks let every valid instance through, and they stop every invalid
-one. Steps are timed on the first pass over the valid instances. Each engine runs in a worker process,
-which is replaced when it crashes or runs out of time or memory. Each outcome is appended to the results
-file, and a later run does only what is missing there, or all of an engine that `--redo` names.
+one. Steps are timed on the first pass over the valid instances. A *one-off request* is compiling, and then
+every mask of the first valid instance; `grammarc-lazy` is `precompute=False`. Each engine runs in a worker
+process, which is replaced when it crashes or runs out of time or memory. Each outcome is appended to the
+results file, and a later run does only what is missing there, or all of an engine that `--redo` names.
 """
 
 import argparse
@@ -37,7 +38,12 @@ def judge(engine, schema, valid, invalid):
         outcome = {"outcome": "refuses", "detail": engines.first_line(error)}
         return {**outcome, "compile_s": time.process_time() - began}
     record = {"compile_s": time.process_time() - began}
-    walks = [engine.walk(compiled, tokens) for tokens in valid]
+    walks = [engine.walk(compiled, tokens) for tokens in valid[:1]]
+    if walks and walks[0].accepted:
+        record["one_off_s"] = time.process_time() - began
+    walks += [engine.walk(compiled, tokens) for tokens in valid[1:]]
+    if isinstance(engine, engines.Grammarc):
+        record["whole_table"] = compiled.describe()["masks"]["complete"]
     let_through = [n for n, tokens in enumerate(invalid) if engine.walk(compiled, tokens).accepted]
     if let_through and not isinstance(engine, engines.Floor):
         detail = f"invalid instances {let_through}"
@@ -174,6 +180,21 @@ def report_outcomes(by_engine, count):
     print_table("Compiling, in processor time (time-outs and crashes left out)", header, compile_rows)
 
 
+def report_medians(by_engine, ours, field, title):
+    """Each peer is compared on the schemas that both it and `ours` have the figure for."""
+    rows = []
+    for peer in (name for name in engines.PEERS if {name, ours} <= by_engine.keys()):
+        pairs = [
+            (mine[field], theirs[field])
+            for mine, theirs in zip(by_engine[ours], by_engine[peer], strict=True)
+            if field in mine and field in theirs and "refuses" not in (mine["outcome"], theirs["outcome"])
+        ]
+        if pairs:
+            mine, theirs = (statistics.median(times) * 1e3 for times in zip(*pairs, strict=True))
+            rows.append([peer, len(pairs), mine, theirs, mine / theirs])
+    print_table(title, ["peer", "schemas", f"{ours}, ms", "the peer, ms", "ratio"], rows)
+
+
 def report_steps(by_engine):
     """Print and return the step times on the schemas that every engine passes."""
     rows = zip(*by_engine.values(), strict=True)
@@ -215,6 +236,10 @@ def main():
     setting = engines.describe_setting(arguments.vocab, by_engine)
     print(setting)
     report_outcomes(by_engine, len(cases))
+    report_medians(by_engine, "grammarc", "compile_s", "The median compile, with the whole table")
+    report_medians(by_engine, "grammarc-lazy", "one_off_s", "The median one-off request")
+    partial = [record["id"] for record in by_engine.get("grammarc", ()) if record.get("whole_table") is False]
+    print(f"\n{len(partial)} of our tables are partial", *partial, sep="\n- ")
     summaries = report_steps(by_engine)
     if arguments.json:
         figures = {"setting": setting, "workloads": {"JSON Schemas": summaries}}

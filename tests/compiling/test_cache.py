@@ -115,3 +115,10 @@ def test_concurrent_writers_and_evictions_give_right_grammars(folder, monkeypatc
         )
     assert list(found) == [[job] for job in jobs]
     assert not list(folder.iterdir())
+
+
+def test_no_mask_is_computed_before_a_text_needs_it(folder):
+    for _ in ("a miss", "a hit"):
+        compiled = compile_cached(TEXT, VOCABULARY)
+        assert compiled.describe()["masks"]["entries"] == 0
+        assert first_tokens(compiled) == [0, 1]

@@ -1,6 +1,7 @@
 """Every bit of every mask, against the plain reference."""
 
 import pickle
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings, strategies as st
@@ -9,11 +10,20 @@ import grammarc
 from grammarc.grammar import Grammar, Rule, expressions as ex
 from grammarc.grammar.source import Source
 from grammarc_fuzz import Reference, grammars, vocabularies
-from support.masks import allowed, compile_quietly, every_word_vocabulary, taken_by_advance
+from grammarc_runtime.masks import engine
+from support.masks import allowed, byte_vocabulary, compile_quietly, every_word_vocabulary, taken_by_advance
 
 ON_DEMAND = grammarc.Limits(max_table_bytes=0)
 CUT_SHORT = grammarc.Limits(max_table_bytes=600)
 FORGETFUL = grammarc.Limits(max_cache_bytes=0)
+SCHEMAS = [
+    {"type": "string"},
+    {"type": "number"},
+    {"type": "integer", "minimum": 7},
+    {"type": "string", "format": "date"},
+    {"type": "array", "items": {"type": "string", "maxLength": 3}},
+    {"properties": {"a": {"type": "integer"}}},
+]
 walks = st.lists(st.integers(0, 1000), min_size=6, max_size=14)
 
 
@@ -27,14 +37,19 @@ def check_against_reference(grammar, vocabulary, choices, folder):
         return
     assert compiled.describe()["masks"]["complete"]
     compiled.save(folder / "grammar.grc")
+    compile_quietly(grammar, vocabulary, precompute=False).save(folder / "lazy.grc")
+    assert (folder / "lazy.grc").read_bytes() == (folder / "grammar.grc").read_bytes()
     forms = [
         compiled,
         grammarc.load(folder / "grammar.grc"),
         grammarc.load(folder / "grammar.grc", limits=FORGETFUL),
+        compile_quietly(grammar, vocabulary, precompute=False),
+        compile_quietly(grammar, vocabulary, precompute=False, limits=FORGETFUL),
         compile_quietly(grammar, vocabulary, limits=ON_DEMAND),
         pickle.loads(pickle.dumps(compile_quietly(grammar, vocabulary, limits=CUT_SHORT))),
     ]
     matchers, tokens = [form.matcher() for form in forms], []
+    hurried = compile_quietly(grammar, vocabulary, precompute=False).matcher()
     for choice in choices:
         expected = reference.allowed(tokens)
         assert taken_by_advance(matchers[0], vocabulary) == expected
@@ -42,12 +57,15 @@ def check_against_reference(grammar, vocabulary, choices, folder):
             assert allowed(matcher, vocabulary) == expected
             assert matcher.is_complete == reference.is_complete(tokens)
             assert matcher.is_finished == reference.is_finished(tokens)
+        # With no work to spend on entries, a mask comes from one walk with the whole parser state.
+        with patch.object(engine, "_WORK_PER_STEP", choice % 2 * choice):
+            assert allowed(hurried, vocabulary) == expected
         if not expected:
             break
         # Mostly keep going, so that walks get deep.
         options = sorted(expected if choice % 7 == 0 else expected - set(vocabulary.end_tokens) or expected)
         tokens.append(options[choice % len(options)])
-        assert all(matcher.advance(tokens[-1]) for matcher in matchers)
+        assert all(matcher.advance(tokens[-1]) for matcher in [*matchers, hurried])
 
 
 @pytest.fixture(scope="module")
@@ -89,6 +107,63 @@ def test_graphs_with_a_bound_on_their_length(folder, graph, vocabulary, choices)
         "loop": Rule(ex.choice(ex.sequence(ex.RuleReference("graph"), ex.Text("b")), ex.Text("c"))),
     }
     check_against_reference(Grammar(rules, "root", "gbnf", Source("")), vocabulary, choices, folder)
+
+
+# Whole characters of each length, and bytes that begin, continue or can be no character.
+FRAGMENTS = [
+    *(text.encode() for text in 'abZ7 "\\\n\r<>~\0é中\ud7ff😀'),
+    b"\xe4",
+    b"\xb8",
+    b"\xed\xa0",
+    b"\xf4\x90",
+    b"\xc0",
+]
+MEMBERS = [
+    "a",
+    "a-z",
+    "A-Z0-9",
+    " ",
+    '\\"',
+    "\\\\",
+    "\\n",
+    "\\r\\n",
+    "<",
+    "<>",
+    "\\x00-\\x1F",
+    "é",
+    "\\u0080-\\uFFFF",
+    "😀",
+]
+classes = st.builds(
+    lambda sign, members: f"[{sign}{''.join(members)}]",
+    st.sampled_from(["^", "^", ""]),
+    st.lists(st.sampled_from(MEMBERS), min_size=1, max_size=4),
+)
+loops = st.builds(
+    str.format,
+    st.sampled_from(["root ::= {}* {}", 'root ::= x+ "b"\nx ::= {}+ | "<" x {}', "root ::= {}{{0,40}} {}*"]),
+    classes,
+    classes,
+)
+fragment_tokens = st.lists(
+    st.lists(st.sampled_from(FRAGMENTS), min_size=2, max_size=5).map(b"".join), min_size=30
+)
+
+
+@given(loops, fragment_tokens, walks)
+def test_subtrees_that_a_loop_accepts_whole(folder, text, longer, choices):
+    pieces = [*(bytes([byte]) for byte in range(256)), *longer, *(b"a" + piece for piece in longer)]
+    vocabulary = grammarc.Vocabulary([*pieces, b""], end_tokens=[len(pieces)])
+    check_against_reference(grammarc.parse(text), vocabulary, choices[:3], folder)
+
+
+@settings(max_examples=settings().max_examples // 4)
+@given(st.lists(st.sampled_from(SCHEMAS), min_size=2, max_size=3), vocabularies(), walks)
+def test_compiles_that_follow_others(folder, schemas, vocabulary, choices):
+    """The rules that schemas have in common were last lowered for other grammars and vocabularies."""
+    for schema in schemas:
+        grammarc.compile(schema, byte_vocabulary(), precompute=False)
+    check_against_reference(grammarc.parse(schemas[0]), vocabulary, choices[:4], folder)
 
 
 # 22,000 tokens: enough that walks of subtrees are split and memoized, and token sets share bitsets.

@@ -8,14 +8,24 @@ the only terminal, the ids from 10 to 19 are one run, unless an end token is amo
 from __future__ import annotations
 
 from bisect import bisect_left
+from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from grammarc.grammar import Grammar
-from grammarc.grammar.analysis import reachable_rules
-from grammarc.grammar.expressions import Ranges, Text, Token, complement_ranges, merge_ranges, walk
+from grammarc.grammar.expressions import (
+    Characters,
+    Expression,
+    Ranges,
+    RuleReference,
+    Text,
+    Token,
+    children,
+    complement_ranges,
+    merge_ranges,
+)
 from grammarc_runtime.base.errors import GrammarError
 from grammarc_runtime.base.suggestions import did_you_mean
 from grammarc_runtime.tokens.tables import NO_CLASS
@@ -37,20 +47,22 @@ class Alphabet:
 
     def __init__(self, grammar: Grammar, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
-        self._special_starts = {spelling[0] for spelling in vocabulary.special_tokens}
         terminals: dict[Token, Ranges] = {}
         spelled: set[int] = set()
-        reachable = reachable_rules(grammar)
-        for name, rule in grammar.rules.items():
-            for part in walk(rule.body) if name in reachable else ():
-                if isinstance(part, Token):
-                    terminals[part] = self._listed_ids(part)
-                elif isinstance(part, Text):
-                    spelled.update(found.token for found in self.spelled_tokens(part))
+        for part in _token_parts(grammar):
+            if isinstance(part, Token):
+                terminals[part] = self._listed_ids(part)
+            else:
+                spelled.update(found.token for found in self.spelled_tokens(part))
         listed = merge_ranges(span for ids in terminals.values() for span in ids)
         matched = {terminal: self._matched_ids(terminal, ids) for terminal, ids in terminals.items()}
         self._classify(listed, matched, {token: ((token, token),) for token in sorted(spelled)})
-        self._find_bytes(listed)
+        self.bytes, self.lone_bytes = _find_bytes(vocabulary, listed)
+        """The bytes that text tokens have, and those of them that occur only inside longer tokens."""
+
+    @cached_property
+    def _special_starts(self) -> set[str]:
+        return {spelling[0] for spelling in self.vocabulary.special_tokens}
 
     def spelled_tokens(self, literal: Text) -> list[SpelledToken]:
         if not literal.spells_tokens or self._special_starts.isdisjoint(literal.text):
@@ -129,17 +141,32 @@ class Alphabet:
                 symbols[index] |= 1 << symbol
         self.symbols_of: dict[Token | int, int] = dict(zip([*terminals, *spelled], symbols, strict=True))
 
-    def _find_bytes(self, listed: Ranges) -> None:
-        text, offsets = self.vocabulary.text_array, self.vocabulary.offsets
-        present, single = np.zeros(256, bool), np.zeros(256, bool)
-        for low, high in complement_ranges(listed, len(self.vocabulary) - 1):
-            starts = offsets[low : high + 2]
-            single[text[starts[:-1][np.diff(starts) == 1]]] = True
-            if not single.all():
-                present[text[starts[0] : starts[-1]]] = True
-        self.bytes = _bitset(present | single)
-        self.lone_bytes = _bitset(present & ~single)
-        """The bytes that occur only inside longer tokens."""
+
+def _token_parts(grammar: Grammar) -> list[Token | Text]:
+    """The token terminals of the reachable rules, and their literals that may spell tokens."""
+    parts: list[Expression] = [RuleReference(grammar.root)]
+    found, seen = [], set()
+    for part in parts:
+        if isinstance(part, RuleReference):
+            if part.rule not in seen:
+                seen.add(part.rule)
+                parts.append(grammar.rules[part.rule].body)
+        elif isinstance(part, Token) or (isinstance(part, Text) and part.spells_tokens):
+            found.append(part)
+        elif not isinstance(part, (Text, Characters)):
+            parts += children(part)
+    return found
+
+
+def _find_bytes(vocabulary: Vocabulary, listed: Ranges) -> tuple[int, int]:
+    text, offsets = vocabulary.text_array, vocabulary.offsets
+    present, single = np.zeros(256, bool), np.zeros(256, bool)
+    for low, high in complement_ranges(listed, len(vocabulary) - 1):
+        starts = offsets[low : high + 2]
+        single[text[starts[:-1][np.diff(starts) == 1]]] = True
+        if not single.all():
+            present[text[starts[0] : starts[-1]]] = True
+    return _bitset(present | single), _bitset(present & ~single)
 
 
 def _bitset(flags: np.typing.NDArray[np.bool_]) -> int:

@@ -2,10 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
 
 from grammarc.compiling.automaton.alphabet import Alphabet
-from grammarc.compiling.automaton.network import EPSILON, Count, Fsa, Network
+from grammarc.compiling.automaton.common_rules import CommonRules
+from grammarc.compiling.automaton.kernels.workspace import EPSILON
+from grammarc.compiling.automaton.network import Count, Fsa, Network
 from grammarc.compiling.automaton.utf8 import Tree, encode_ranges
 from grammarc.grammar import Grammar
 from grammarc.grammar.expressions import (
@@ -23,20 +28,27 @@ from grammarc.grammar.expressions import (
     children,
 )
 from grammarc.regular.dfa import common_ranges
+from grammarc_runtime.tokens.tables import Int32s
 
 # A repeat heavier than this is counted, not unrolled. A plain state weighs 1.
 _HEAVIEST_UNROLLED = 128
 _CALL_WEIGHT = 16
 # Classes with more ranges than this (Unicode's letters, say) share one rule for their non-ASCII part.
 _MOST_INLINE_RANGES = 4
+# The state that every rule ends in.
+_END = 1
 _ASCII, _NON_ASCII = ((0, 0x7F),), ((0x80, LAST_CODE_POINT),)
 
+_common_rules = CommonRules()
 
-def lower(grammar: Grammar, alphabet: Alphabet, network: Network) -> None:
+
+def lower(grammar: Grammar, alphabet: Alphabet, network: Network) -> set[int]:
+    """Add the rules to the network, and return those that may read whole tokens."""
     builder = _FsaBuilder(grammar, alphabet, network)
     network.root = ~builder.call(RuleReference(grammar.root))
     while builder.pending:
         builder.build(*builder.pending.pop())
+    return builder.with_tokens
 
 
 def _weight(expression: Expression) -> int:
@@ -68,143 +80,174 @@ class _FsaBuilder:
 
     def __init__(self, grammar: Grammar, alphabet: Alphabet, network: Network) -> None:
         self._grammar, self._alphabet, self._network = grammar, alphabet, network
-        self._byte_labels = [alphabet.bytes & 1 << byte for byte in range(256)]
-        self._labels: dict[Hashable, int] = {}
-        self._fsa = Fsa()
+        self._labels: dict[str | Expression, int] = {}
+        self.pending: list[tuple[int, Expression]] = []
+        self.with_tokens: set[int] = set()
+        # The rule being built: its number, its size, and a source, a label and a target for each edge.
+        self._rule = self._size = 0
+        self._edges: list[int] = []
         # The state that reads the rest of a character and goes on to a target, which characters can share.
         self._continuations: dict[tuple[Tree, int], int] = {}
-        self.pending: list[tuple[Fsa, Expression]] = []
 
     def call(self, expression: Expression) -> int:
         """The label that calls a rule for `expression`."""
-        if expression not in self._labels:
-            body = (
-                self._grammar.rules[expression.rule].body
-                if isinstance(expression, RuleReference)
-                else expression
-            )
-            rule = Fsa()
-            self.pending.append((rule, body))
-            self._labels[expression] = ~self._network.add(rule)
-        return self._labels[expression]
+        key = expression.rule if isinstance(expression, RuleReference) else expression
+        label = self._labels.get(key)
+        if label is None:
+            rule = self._network.add(self._network.empty)
+            self.pending.append((rule, self._grammar.rules[key].body if isinstance(key, str) else key))
+            label = self._labels[key] = ~rule
+        return label
 
-    def build(self, fsa: Fsa, body: Expression) -> None:
-        self._fsa, self._continuations = fsa, {}
-        end = self._state()
-        fsa.finals.add(end)
-        if isinstance(body, Characters):
-            self._tree(encode_ranges(body.ranges), fsa.start, end)
+    def build(self, rule: int, body: Expression) -> None:
+        network = self._network
+        if (known := _common_rules.find(body, network)) is not None:
+            edges, size = known
         else:
-            self._connect(body, fsa.start, end)
+            edges, size = self._lower(rule, body), self._size
+            if rule not in self.with_tokens:
+                _common_rules.offer(body, edges, size, network)
+        network.spend(size - 1)
+        network.rules[rule] = network.write_edges(edges, size, [_END])
 
-    def _state(self) -> int:
-        self._network.spend(1)
-        return self._fsa.add_state()
+    def _lower(self, rule: int, body: Expression) -> Int32s:
+        self._rule, self._size, self._edges, self._continuations = rule, _END + 1, [], {}
+        if isinstance(body, Characters):
+            self._tree(encode_ranges(body.ranges), 0, _END)
+        else:
+            self._connect(body, 0, _END)
+        return np.fromiter(self._edges, np.int32, len(self._edges))
 
-    def _edge(self, source: int, label: int, target: int) -> None:
-        self._fsa.edges[source].append((label, target))
+    def _new_states(self, count: int) -> int:
+        """The first of them. A rule that is too large by itself is not finished first."""
+        self._size += count
+        if self._size > self._network.limits.max_states + 1:
+            self._network.spend(self._size - 1)
+        return self._size - count
 
-    def _symbols(self, source: int, symbols: int, target: int) -> None:
+    def _tokens(self, source: int, symbols: int, target: int) -> None:
+        self.with_tokens.add(self._rule)
         if symbols:
-            self._edge(source, symbols, target)
+            self._edges += source, self._network.label_of(symbols), target
 
     def _connect(self, expression: Expression, source: int, target: int) -> None:
-        match expression:
-            case RuleReference():
-                self._edge(source, self.call(expression), target)
-            case Text():
-                self._text(expression, source, target)
-            case Characters():
-                self._characters(expression, source, target)
-            case Token():
-                self._symbols(source, self._alphabet.symbols_of[expression], target)
-            case Sequence(()):
-                self._edge(source, EPSILON, target)
-            case Sequence(items):
-                for item in items[:-1]:
-                    source = self._after(item, source)
-                self._connect(items[-1], source, target)
-            case Choice(options):
-                for option in options:
-                    self._connect(option, source, target)
-            case Repeat():
-                self._repeat(expression, source, target)
-            case Graph():
-                self._graph(expression, source, target)
+        _CONNECTORS[type(expression)](self, expression, source, target)
 
     def _after(self, expression: Expression, source: int) -> int:
         """A new state, which the expression leads to from `source`."""
-        target = self._state()
+        target = self._new_states(1)
         self._connect(expression, source, target)
         return target
+
+    def _reference(self, reference: RuleReference, source: int, target: int) -> None:
+        self._edges += source, self.call(reference), target
+
+    def _token(self, token: Token, source: int, target: int) -> None:
+        self._tokens(source, self._alphabet.symbols_of[token], target)
+
+    def _sequence(self, sequence: Sequence, source: int, target: int) -> None:
+        if not sequence.items:
+            self._edges += source, EPSILON, target
+            return
+        for item in sequence.items[:-1]:
+            source = self._after(item, source)
+        self._connect(sequence.items[-1], source, target)
+
+    def _choice(self, choice: Choice, source: int, target: int) -> None:
+        for option in choice.options:
+            self._connect(option, source, target)
 
     def _text(self, literal: Text, source: int, target: int) -> None:
         data = literal.text.encode()
         if not data:
-            self._edge(source, EPSILON, target)
+            self._edges += source, EPSILON, target
             return
-        edges = self._fsa.edges
-        self._network.spend(len(data) - 1)
-        states = [source, *range(len(edges), len(edges) + len(data) - 1), target]
-        edges.extend([] for _ in data[1:])
-        for index, byte in enumerate(data):
-            if label := self._byte_labels[byte]:
-                edges[states[index]].append((label, states[index + 1]))
+        first, edges = self._new_states(len(data) - 1), self._edges
+        # The label of a single byte is the byte.
+        state = source
+        for following, byte in enumerate(data, first):
+            edges += state, byte, following
+            state = following
+        edges[-1] = target
+        if not literal.spells_tokens:
+            return
+        self.with_tokens.add(self._rule)
+        states = [source, *range(first, self._size), target]
         for start, end, token in self._alphabet.spelled_tokens(literal):
             before, after = (states[len(literal.text[:cut].encode())] for cut in (start, end))
-            self._edge(before, self._alphabet.symbols_of[token], after)
+            self._tokens(before, self._alphabet.symbols_of[token], after)
 
     def _characters(self, characters: Characters, source: int, target: int) -> None:
         ranges = characters.ranges
+        if ranges and ranges[-1][1] < 0x80:
+            [(byte_set, _)] = encode_ranges(ranges)
+            self._edges += source, self._network.label_of(byte_set), target
+            return
         if len(ranges) > _MOST_INLINE_RANGES and _has_many_beyond_ascii(ranges):
-            self._edge(source, self.call(Characters(common_ranges(ranges, _NON_ASCII))), target)
+            self._edges += source, self.call(Characters(common_ranges(ranges, _NON_ASCII))), target
             ranges = common_ranges(ranges, _ASCII)
         self._tree(encode_ranges(ranges), source, target)
 
     def _tree(self, tree: Tree, source: int, target: int) -> None:
         for byte_set, rest in tree:
-            if rest and (rest, target) not in self._continuations:
-                self._continuations[rest, target] = self._state()
-                self._tree(rest, self._continuations[rest, target], target)
-            following = self._continuations[rest, target] if rest else target
-            self._symbols(source, byte_set & self._alphabet.bytes, following)
+            following = self._continuations.get((rest, target)) if rest else target
+            if following is None:
+                following = self._continuations[rest, target] = self._new_states(1)
+                self._tree(rest, following, target)
+            self._edges += source, self._network.label_of(byte_set), following
 
     def _repeat(self, repeat: Repeat, source: int, target: int) -> None:
         item, minimum, maximum = repeat.item, repeat.minimum, repeat.maximum
         copies = max(minimum, 1) if maximum is None else maximum
         if copies > 1 and copies * _weight(item) > _HEAVIEST_UNROLLED:
-            loop = (self.call(item), 0)
-            counted = Fsa(edges=[[loop]], finals={0}, count=Count(minimum, maximum))
-            self._edge(source, ~self._network.add(counted), target)
+            self._counted(Fsa([[(self.call(item), 0)]], {0}), Count(minimum, maximum), source, target)
             return
         for done in range(copies):
             if done >= minimum:
-                self._edge(source, EPSILON, target)
+                self._edges += source, EPSILON, target
             if done < copies - 1:
                 source = self._after(item, source)
             elif maximum is None:
-                before, after = self._state(), self._state()
-                self._edge(source, EPSILON, before)
+                before, after = self._new_states(1), self._new_states(1)
+                self._edges += source, EPSILON, before
                 self._connect(item, before, after)
-                self._edge(after, EPSILON, before)
-                self._edge(after, EPSILON, target)
+                self._edges += after, EPSILON, before
+                self._edges += after, EPSILON, target
             else:
                 self._connect(item, source, target)
         if copies == 0:
-            self._edge(source, EPSILON, target)
+            self._edges += source, EPSILON, target
 
     def _graph(self, graph: Graph, source: int, target: int) -> None:
-        size = 1 + max([0, *graph.accepting, *(max(start, end) for start, _, end in graph.edges)])
+        size = 1 + max(
+            [0, *graph.accepting, *[start if start > end else end for start, _, end in graph.edges]]
+        )
         if graph.max_edges is not None:
             self._network.spend(size)
-            counted = Fsa([[] for _ in range(size)], set(graph.accepting), count=Count(0, graph.max_edges))
+            counted = Fsa([[] for _ in range(size)], set(graph.accepting))
             for start, label, end in graph.edges:
                 counted.edges[start].append((self.call(label), end))
-            self._edge(source, ~self._network.add(counted), target)
+            self._counted(counted, Count(0, graph.max_edges), source, target)
             return
-        states = [self._state() for _ in range(size)]
-        self._edge(source, EPSILON, states[0])
+        shift = self._new_states(size)
+        self._edges += source, EPSILON, shift
         for start, label, end in graph.edges:
-            self._connect(label, states[start], states[end])
+            _CONNECTORS[type(label)](self, label, start + shift, end + shift)
         for state in sorted(graph.accepting):
-            self._edge(states[state], EPSILON, target)
+            self._edges += state + shift, EPSILON, target
+
+    def _counted(self, fsa: Fsa, count: Count, source: int, target: int) -> None:
+        self._edges += source, ~self._network.add(self._network.write(fsa), count), target
+
+
+# A `match` would try the classes one by one, which doubles the time of this whole stage.
+_CONNECTORS: dict[type[Expression], Callable[[_FsaBuilder, Any, int, int], None]] = {
+    RuleReference: _FsaBuilder._reference,
+    Text: _FsaBuilder._text,
+    Characters: _FsaBuilder._characters,
+    Token: _FsaBuilder._token,
+    Sequence: _FsaBuilder._sequence,
+    Choice: _FsaBuilder._choice,
+    Repeat: _FsaBuilder._repeat,
+    Graph: _FsaBuilder._graph,
+}

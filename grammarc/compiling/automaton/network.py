@@ -1,24 +1,35 @@
-"""Rules as finite automata that call one another, which each stage of the compiler rewrites in place.
+"""Rules as finite automata that call one another, which each stage of the compiler rewrites.
 
-An edge is (label, target). A positive label is a bitset of symbols, a negative one calls rule `~label`,
-and EPSILON reads nothing. So `a ::= "x" b`, where `b` is rule 5, has the edges
-`[[(1 << ord("x"), 1)], [(~5, 2)], []]` and the final state 2.
+The automata lie in the kernels' `Workspace`. The two stages that few grammars need, for end tokens and left
+recursion, take those that they change out of it as an `Fsa`, and put them back.
 
 Once `remove_empty_matches` has run there are no EPSILON edges, and a call stands for the callee's non-empty
 matches only.
 
 A *counted* rule has a `Count`, and is how a large repeat avoids being written out. `b{2,500}` is one state
-with the one edge `(~5, 0)`, and `Count(2, 500)`.
+with one edge, which calls `b` and returns to it, and `Count(2, 500)`.
 """
 
 from __future__ import annotations
 
+import ctypes
+import weakref
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import pairwise
 
-from grammarc.grammar.graphs import Edge, components, steps_to
+import numpy as np
+
+from grammarc.compiling.automaton.alphabet import BYTE_SYMBOLS, Alphabet
+from grammarc.compiling.automaton.kernels import determinize, exchange, paths
+from grammarc.compiling.automaton.kernels.workspace import EPSILON, Workspace
+from grammarc.grammar.graphs import Edge, components
 from grammarc_runtime.base.limits import Limits, limit_error
+from grammarc_runtime.kernels.records import release, struct_of
+from grammarc_runtime.tokens.tables import Bytes, Int32s, Int64s
 
-EPSILON = 0
+_FIRST_LABELS = {1 << byte: byte for byte in range(BYTE_SYMBOLS)} | {0: EPSILON}
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,12 +48,10 @@ class Count:
 
 @dataclass(slots=True)
 class Fsa:
-    """One rule, as a finite-state automaton. `edges[state]` lists those that leave a state."""
+    """An automaton that starts in state 0. `edges[state]` lists (label, target), with the kernels' labels."""
 
     edges: list[list[Edge]] = field(default_factory=lambda: [[]])
     finals: set[int] = field(default_factory=set)
-    start: int = 0
-    count: Count | None = None
 
     def add_state(self) -> int:
         self.edges.append([])
@@ -54,43 +63,121 @@ class Fsa:
         self.edges.extend([(label, target + shift) for label, target in edges] for edges in other.edges)
         return shift
 
-    def callees(self) -> list[int]:
-        """One item for each call."""
-        return [~label for edges in self.edges for label, _ in edges if label < 0]
 
-    def first_callees(self) -> list[int]:
-        """The rules that it can call before it has read anything."""
-        return [~label for label, _ in self.edges[self.start] if label < 0]
-
-    def steps_to_final(self) -> dict[int, int]:
-        """The fewest edges to a final state, for each state that has a way there."""
-        arcs = [(state, target) for state, edges in enumerate(self.edges) for _, target in edges]
-        return steps_to(self.finals, arcs)
-
-    def drop_dead_ends(self) -> None:
-        """Remove the edges into states from which no final state can be reached."""
-        useful = self.steps_to_final()
-        if len(useful) < len(self.edges):
-            self.edges = [[(label, end) for label, end in edges if end in useful] for edges in self.edges]
-
-
-@dataclass
 class Network:
-    limits: Limits
-    rules: list[Fsa] = field(default_factory=list)
-    root: int = 0
-    _states_made: int = 0
+    """`rules[n]` is the number of rule n's automaton, and `counts[n]` its bounds."""
 
-    def add(self, rule: Fsa) -> int:
-        self.rules.append(rule)
+    def __init__(self, alphabet: Alphabet, limits: Limits) -> None:
+        self.rules: list[int] = []
+        self.counts: list[Count | None] = []
+        self.root = 0
+        self.limits = limits
+        self.space = space = struct_of(Workspace)()
+        weakref.finalize(self, release, space).atexit = False
+        self.address = ctypes.addressof(space)
+        space.max_states = min(limits.max_states, 2**62)
+        space.sets.words = self._words = (alphabet.size + 63) // 64
+        flat = space.flat
+        for starts in (space.sets.range_starts, space.state_starts, space.edge_starts, flat.edge_starts):
+            starts.start_at_zero()
+        for starts in (flat.automaton.edge_starts, flat.automaton.call_starts):
+            starts.start_at_zero()
+        exchange.write_sets(self.address, _first_sets(self._words))
+        self._labels = _FIRST_LABELS.copy()
+        self._writable = self.label_of(alphabet.bytes | (1 << alphabet.size) - (1 << BYTE_SYMBOLS))
+        self._calls: dict[int, tuple[list[int], int]] = {}
+        self._ordered_calls: tuple[int, list[list[int]]] | None = None
+        self._order: list[int] = []
+        self.empty = self.write(Fsa())
+
+    def add(self, fsa: int, count: Count | None = None) -> int:
+        self.rules.append(fsa)
+        self.counts.append(count)
         return len(self.rules) - 1
 
-    def spend(self, states: int) -> None:
-        self._states_made += states
-        if self._states_made > self.limits.max_states:
+    def spend(self, states: int = 0) -> None:
+        """Count some new states, and raise if they and those that the kernels made are too many."""
+        self.space.states_made = made = self.space.states_made + states
+        if made > self.limits.max_states:
             raise limit_error(self.limits, "max_states", "the grammar's automaton")
+
+    def label_of(self, symbols: int) -> int:
+        """The label for a bitset of symbols."""
+        label = self._labels.get(symbols)
+        if label is None:
+            label = self._labels[symbols] = exchange.write_sets(self.address, _words_of(symbols, self._words))
+        return label
+
+    def symbols_of(self, label: int) -> int:
+        if label < EPSILON:
+            return 1 << label
+        words = self.space.sets.bits.values.copy(label * self._words, self._words)
+        return int.from_bytes(words.astype("<i8").tobytes(), "little")
+
+    def write_edges(self, edges: Int32s, size: int, finals: Iterable[int]) -> int:
+        """A new automaton of `size` states. `edges` has a source, a label and a target for each."""
+        final = np.zeros(size, np.uint8)
+        for state in finals:
+            final[state] = 1
+        return exchange.write_fsa(self.address, edges, final, self._writable)
+
+    def write(self, fsa: Fsa) -> int:
+        edges = [(state, *edge) for state, leaving in enumerate(fsa.edges) for edge in leaving]
+        return self.write_edges(np.array(edges, np.int32).reshape(-1), len(fsa.edges), fsa.finals)
+
+    def read(self, rule: int) -> Fsa:
+        first, end = self.space.state_starts.copy(self.rules[rule], 2).tolist()
+        starts = self.space.edge_starts.copy(first, end - first + 1)
+        packed = self.space.edges.copy(int(starts[0]), int(starts[-1] - starts[0]))
+        edges = list(zip((packed >> 32).tolist(), (packed & 0xFFFFFFFF).tolist(), strict=True))
+        finals = np.flatnonzero(self.space.final.copy(first, end - first)).tolist()
+        return Fsa(
+            [edges[start:stop] for start, stop in pairwise((starts - starts[0]).tolist())], set(finals)
+        )
+
+    def flags(self, value: bool) -> Bytes:
+        """One for each rule."""
+        return np.full(len(self.rules), value, np.uint8)
+
+    def determinize(self, fsa: int, nullable: Bytes) -> int:
+        result = determinize.determinize(self.address, fsa, nullable)
+        self.spend()
+        return result
+
+    def starts_final(self, rule: int) -> bool:
+        return paths.shortest_match(self.address, self.rules[rule], self.flags(False), paths.NO_SYMBOLS)[0]
+
+    def callees(self, rule: int) -> list[int]:
+        """One item for each call."""
+        return self._calls_of(self.rules[rule])[0]
+
+    def first_callees(self, rule: int) -> list[int]:
+        """The rules that it can call before it has read anything."""
+        callees, from_start = self._calls_of(self.rules[rule])
+        return callees[:from_start]
 
     def callees_first(self) -> list[int]:
         """The rules that the root reaches, each after those it calls, as far as recursion allows."""
-        groups = components([self.root], lambda rule: self.rules[rule].callees())
-        return [rule for group in groups for rule in group]
+        calls = (self.root, list(map(self.callees, range(len(self.rules)))))
+        # Most stages leave the calls as they were.
+        if calls != self._ordered_calls:
+            groups = components([self.root], calls[1].__getitem__)
+            self._ordered_calls, self._order = calls, [rule for group in groups for rule in group]
+        return self._order
+
+    def _calls_of(self, fsa: int) -> tuple[list[int], int]:
+        calls = self._calls.get(fsa)
+        if calls is None:
+            from_start = exchange.list_callees(self.address, fsa)
+            calls = self._calls[fsa] = self.space.scratch.copy().tolist(), from_start
+        return calls
+
+
+@lru_cache(maxsize=1024)
+def _words_of(symbols: int, words: int) -> Int64s:
+    return np.frombuffer(symbols.to_bytes(8 * words, "little"), "<i8").astype(np.int64)
+
+
+@lru_cache(maxsize=8)
+def _first_sets(words: int) -> Int64s:
+    return np.concatenate([_words_of(symbols, words) for symbols in _FIRST_LABELS])

@@ -3,92 +3,60 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Callable
 
-from grammarc.compiling.automaton.determinize import determinize
-from grammarc.compiling.automaton.network import EPSILON, Count, Fsa, Network
+from grammarc.compiling.automaton.kernels.paths import ANY_EDGE, NO_SYMBOLS, drop_dead_ends, shortest_match
+from grammarc.compiling.automaton.network import Count, Network
+from grammarc_runtime.tokens.tables import UNBOUNDED, Bytes
 
 
 def remove_empty_matches(network: Network) -> None:
     """Let callers step over each callee that can match nothing, and remove all EPSILON edges."""
-    nullable = _nullable_rules(network.rules)
-    for number, rule in enumerate(network.rules):
-        if rule.count is None:
-            for edges in rule.edges:
-                edges += [(EPSILON, target) for label, target in edges if label < 0 and ~label in nullable]
-            network.rules[number] = determinize(rule, network)
-        elif number in nullable:
-            rule.count = Count(0, rule.count.maximum)
 
-
-def _nullable_rules(rules: list[Fsa]) -> set[int]:
-    """The rules with an empty match. All are walked at once, from one place (rule, state) to the next."""
-    nullable: set[int] = set()
-    # For each rule that is not known to be nullable, the places just after the calls of it.
-    waiting: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
-    pending = [(number, rule.start) for number, rule in enumerate(rules)]
-    seen = set()
-    while pending:
-        number, state = place = pending.pop()
-        rule = rules[number]
+    def is_nullable(rule: int, nullable: Bytes) -> bool:
+        starts_final, steps = shortest_match(network.address, network.rules[rule], nullable, NO_SYMBOLS)
+        count = network.counts[rule]
         # A repeat with a minimum reaches its final state only by going round its loop.
-        looped = place in seen or rule.count is None or rule.count.minimum == 0
-        if state in rule.finals and looped and number not in nullable:
-            nullable.add(number)
-            pending += waiting.pop(number, ())
-        if place not in seen:
-            seen.add(place)
-            for label, target in rule.edges[state]:
-                if label == EPSILON or (label < 0 and ~label in nullable):
-                    pending.append((number, target))
-                elif label < 0:
-                    waiting[~label].append((number, target))
-    return nullable
+        return steps < UNBOUNDED or (starts_final and (count is None or count.minimum == 0))
+
+    nullable = _rules_where(is_nullable, network)
+    for rule, count in enumerate(network.counts):
+        if count is None:
+            network.rules[rule] = network.determinize(network.rules[rule], nullable)
+        elif nullable[rule]:
+            network.counts[rule] = Count(0, count.maximum)
 
 
 def remove_unproductive(network: Network) -> bool:
     """Remove the edges that no sentence uses, and return whether any sentence is left."""
-    productive = _productive_rules(network.rules)
-    for rule in network.rules:
-        if barren_calls := {~callee for callee in rule.callees() if callee not in productive}:
-            rule.edges = [
-                [(label, end) for label, end in edges if label not in barren_calls] for edges in rule.edges
-            ]
-        rule.drop_dead_ends()
-    root = network.rules[network.root]
-    return network.root in productive or root.start in root.finals
+
+    def has_text(rule: int, productive: Bytes) -> bool:
+        _, steps = shortest_match(network.address, network.rules[rule], productive, ANY_EDGE)
+        count = network.counts[rule]
+        return steps < UNBOUNDED and (count is None or count.maximum is None or steps <= count.maximum)
+
+    productive = _rules_where(has_text, network)
+    network.rules[:] = [drop_dead_ends(network.address, fsa, productive) for fsa in network.rules]
+    return bool(productive[network.root]) or network.starts_final(network.root)
 
 
-def _productive_rules(rules: list[Fsa]) -> set[int]:
-    """The rules with a non-empty match.
-
-    The walk is that of `_nullable_rules`, but a place is (rule, state, edges taken), to keep to a maximum.
-    """
-    productive: set[int] = set()
-    waiting: defaultdict[int, list[tuple[int, int, int]]] = defaultdict(list)
-
-    def moves(number: int, state: int, steps: int) -> Iterator[tuple[int, int, int]]:
-        count = rules[number].count
-        if count is not None and count.maximum is not None:
-            if steps >= count.maximum:
-                return
-            steps += 1
-        for label, target in rules[number].edges[state]:
-            if label > 0 or ~label in productive:
-                yield number, target, steps
-            else:
-                waiting[~label].append((number, target, steps))
-
-    pending = deque(move for number, rule in enumerate(rules) for move in moves(number, rule.start, 0))
-    fewest_steps: dict[tuple[int, int], int] = {}
+def _rules_where(holds: Callable[[int, Bytes], bool], network: Network) -> Bytes:
+    """Flags for the fewest rules of which `holds(rule, flags)`. It may look at the flags of the callees."""
+    flags = network.flags(False)
+    pending = deque(network.callees_first())
+    # For each rule, its callers. They are looked at again if they failed without it.
+    callers: defaultdict[int, set[int]] = defaultdict(set)
+    failed: set[int] = set()
+    for rule in pending:
+        for callee in network.callees(rule):
+            callers[callee].add(rule)
     while pending:
-        number, state, steps = pending.popleft()
-        if number in productive or fewest_steps.get((number, state), steps + 1) <= steps:
-            continue
-        fewest_steps[number, state] = steps
-        if state in rules[number].finals:
-            productive.add(number)
-            pending += waiting.pop(number, ())
+        rule = pending.popleft()
+        if holds(rule, flags):
+            flags[rule] = True
+            again = callers[rule] & failed
+            failed -= again
+            pending += again
         else:
-            pending += moves(number, state, steps)
-    return productive
+            failed.add(rule)
+    return flags

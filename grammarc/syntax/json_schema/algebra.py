@@ -72,11 +72,12 @@ class Algebra:
 
     def cases(self, formula: Formula) -> tuple[Shape, ...]:
         """The shapes whose union is `formula`."""
-        if formula not in self._cases:
-            self._cases[formula] = tuple(
-                case for shape in EVERY_KIND for case in self.restrict(shape, formula)
+        cases = self._cases.get(formula)
+        if cases is None:
+            cases = self._cases[formula] = tuple(
+                case for shape in _kinds_to_try(formula) for case in self.restrict(shape, formula)
             )
-        return self._cases[formula]
+        return cases
 
     def restrict(self, shape: Kind, formula: Formula, holds: bool = True) -> list[Kind]:
         """The part of `shape` in which `formula` holds, or fails."""
@@ -274,6 +275,17 @@ class Algebra:
                 for name, demand in clause.named.items()
             )
         )
+
+
+def _kinds_to_try(formula: Formula) -> Iterable[Shape]:
+    """Most schemas begin with a `type`, which rules out five of the six kinds at a glance."""
+    inner = formula.formula if isinstance(formula, Schema) else formula
+    first = inner.parts[0] if isinstance(inner, AllOf) and inner.parts else inner
+    return (
+        [shape for shape in EVERY_KIND if type(shape) in first.kinds]
+        if isinstance(first, Kinds)
+        else EVERY_KIND
+    )
 
 
 def _with_values(shape: Any, values: Iterable[object]) -> Shape:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import cache, lru_cache
+from json.encoder import encode_basestring
 
 from grammarc.grammar import Rule
 from grammarc.grammar.expressions import (
@@ -31,6 +32,8 @@ from grammarc_runtime.base.errors import ArgumentError
 MAX_INDENT = 96
 QUOTE = Text('"')
 NON_ASCII: Ranges = common_ranges(ENCODABLE, complement_ranges(((0, 0x7F),)))
+_MUST_ESCAPE: Ranges = ((0, 0x1F), (ord('"'), ord('"')), (ord("\\"), ord("\\")))
+PLAIN: Ranges = common_ranges(ENCODABLE, complement_ranges(_MUST_ESCAPE))
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
@@ -84,22 +87,15 @@ class Spelling:
         self.space = table.shared("space", None, _space) if flexible else EMPTY
         self.comma = sequence(Text(","), self.space)
         self.colon = sequence(Text(":"), optional(Text(" "))) if flexible else Text(":")
-        self._must_escape = merge_ranges([(0, 0x1F), *ranges_of('"\\')])
-        self.plain = common_ranges(ENCODABLE, complement_ranges(self._must_escape))
-
-    def inside(self, text: str) -> str:
-        """The one spelling of a listed string, without its quotes."""
-        written = json.dumps(text, ensure_ascii=False)[1:-1]
-        return _SURROGATE.sub(lambda found: f"\\u{ord(found[0]):04x}", written)
 
     def literal(self, text: str) -> Text:
-        return Text(f'"{self.inside(text)}"')
+        return Text(f'"{inside(text)}"')
 
     def character(self, ranges: Ranges) -> Expression:
         """One character of a string, which decodes to one of `ranges`."""
-        if common_ranges(ranges, self.plain) == ranges and not _holds(ranges, NON_ASCII):
+        if common_ranges(ranges, PLAIN) == ranges and not _holds(ranges, NON_ASCII):
             return Characters(ranges)
-        return self.table.shared("character", ranges, lambda: self._character(ranges))
+        return self.table.shared("character", ranges, lambda: _character(ranges))
 
     def string_rest(self) -> RuleReference:
         """Any characters, and the closing quote."""
@@ -107,22 +103,30 @@ class Spelling:
             "string-rest", None, lambda: sequence(Repeat(self.character(ENCODABLE), 0, None), QUOTE)
         )
 
-    def _character(self, ranges: Ranges) -> Expression:
-        plain = common_ranges(ranges, self.plain)
-        if ranges == ENCODABLE:
-            escapes = [_one_of('"\\/bfnrt'), sequence(Text("u00"), _one_of("01234567"), _HEX)]
-        else:
-            # Only the escapes that json.dumps writes, by what comes before their last character.
-            endings: dict[str, str] = {}
-            for low, high in common_ranges(ranges, self._must_escape):
-                for escape in map(self.inside, map(chr, range(low, high + 1))):
-                    endings[escape[1:-1]] = endings.get(escape[1:-1], "") + escape[-1]
-            escapes = [
-                sequence(Text(start) if start else EMPTY, _one_of(last)) for start, last in endings.items()
-            ]
-        if _holds(ranges, NON_ASCII):
-            escapes.append(_NON_ASCII_ESCAPE)
-        return choice(Characters(plain) if plain else NOTHING, sequence(Text("\\"), choice(*escapes)))
+
+def inside(text: str) -> str:
+    """The one spelling of a listed string, without its quotes."""
+    return _SURROGATE.sub(lambda found: f"\\u{ord(found[0]):04x}", encode_basestring(text)[1:-1])
+
+
+# The same object each time, which lets the compiler know a rule that it has met before.
+@lru_cache(maxsize=256)
+def _character(ranges: Ranges) -> Expression:
+    plain = common_ranges(ranges, PLAIN)
+    if ranges == ENCODABLE:
+        escapes = [_one_of('"\\/bfnrt'), sequence(Text("u00"), _one_of("01234567"), _HEX)]
+    else:
+        # Only the escapes that json.dumps writes, by what comes before their last character.
+        endings: dict[str, str] = {}
+        for low, high in common_ranges(ranges, _MUST_ESCAPE):
+            for escape in map(inside, map(chr, range(low, high + 1))):
+                endings[escape[1:-1]] = endings.get(escape[1:-1], "") + escape[-1]
+        escapes = [
+            sequence(Text(start) if start else EMPTY, _one_of(last)) for start, last in endings.items()
+        ]
+    if _holds(ranges, NON_ASCII):
+        escapes.append(_NON_ASCII_ESCAPE)
+    return choice(Characters(plain) if plain else NOTHING, sequence(Text("\\"), choice(*escapes)))
 
 
 def ranges_of(characters: str) -> Ranges:
@@ -150,6 +154,7 @@ def _hex(digits: str) -> Characters:
     return _one_of(digits + digits.upper())
 
 
+@cache
 def _space() -> Expression:
     return optional(choice(Text(" "), sequence(Text("\n"), Repeat(_one_of(" \t"), 0, MAX_INDENT))))
 

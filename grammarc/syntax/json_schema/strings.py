@@ -21,10 +21,11 @@ from grammarc.grammar.expressions import (
 )
 from grammarc.regular.dfa import ENCODABLE, Dfa, common_ranges
 from grammarc.syntax.json_schema.shapes import ANY_COUNT, Span, StringShape
-from grammarc.syntax.json_schema.spelling import QUOTE, Spelling, ranges_of, repeated
+from grammarc.syntax.json_schema.spelling import PLAIN, QUOTE, Spelling, inside, ranges_of, repeated
 from grammarc_runtime.base.limits import Limits, limit_error
 
-_ASCII: Ranges = ((0, 0x7F),)
+_USUAL = common_ranges(PLAIN, ((0, 0x7F),))
+_UNUSUAL = common_ranges(ENCODABLE, complement_ranges(_USUAL))
 # The first states of `_all_but`: at the trie's root, having left the trie, and after the closing quote.
 _START, _LEFT, _END = range(3)
 
@@ -115,30 +116,40 @@ def _all_but(excluded: Iterable[str], spelling: Spelling) -> Expression:
         ends.add(node)
     edges: list[tuple[int, Expression, int]] = [(_LEFT, spelling.string_rest(), _END)]
     exits: dict[str, list[tuple[Expression, int]]] = {}
-    texts: dict[str, Text] = {}
     for node, branches in trie.items():
         for character, child in branches.items():
-            if character not in texts:
-                texts[character] = Text(spelling.inside(character))
             # Half of a surrogate pair would spell the start of some other character.
             if not "\ud800" <= character <= "\udfff":
-                edges.append((node, texts[character], child))
+                edges.append((node, _spelled(character), child))
         if (taken := "".join(branches)) not in exits:
-            exits[taken] = _ways_out(ranges_of(taken), spelling)
-        edges += ((node, label, target) for label, target in exits[taken])
+            exits[taken] = _ways_out(taken, spelling)
+        for label, target in exits[taken]:
+            edges.append((node, label, target))
         if node not in ends:
             edges.append((node, QUOTE, _END))
     return Graph(tuple(edges), frozenset({_END}))
 
 
-def _ways_out(taken: Ranges, spelling: Spelling) -> list[tuple[Expression, int]]:
-    usual = common_ranges(spelling.plain, _ASCII)
-    if not taken:
-        return [(spelling.character(ENCODABLE), _LEFT)]
-    if common_ranges(taken, usual) != taken:
-        return [(spelling.character(common_ranges(ENCODABLE, complement_ranges(taken))), _LEFT)]
+@lru_cache(maxsize=1024)
+def _spelled(character: str) -> Text:
+    return Text(inside(character))
+
+
+def _ways_out(taken: str, spelling: Spelling) -> list[tuple[Expression, int]]:
+    others = _usual_but(taken)
+    if others is None:
+        return [(spelling.character(common_ranges(ENCODABLE, complement_ranges(ranges_of(taken)))), _LEFT)]
     # Escapes and multi-byte characters take several states, so all the nodes share one rule for them.
-    unusual = spelling.character(common_ranges(ENCODABLE, complement_ranges(usual)))
+    unusual = spelling.character(_UNUSUAL)
     rest = spelling.table.shared("unusual-rest", None, lambda: sequence(unusual, spelling.string_rest()))
-    others = common_ranges(usual, complement_ranges(taken))
-    return [(Characters(others) if others else NOTHING, _LEFT), (rest, _END)]
+    return [(others, _LEFT), (rest, _END)]
+
+
+@lru_cache(maxsize=1024)
+def _usual_but(taken: str) -> Expression | None:
+    """The usual characters that are not taken; None unless some are taken, and all of those are usual."""
+    ranges = ranges_of(taken)
+    if not taken or common_ranges(ranges, _USUAL) != ranges:
+        return None
+    others = common_ranges(_USUAL, complement_ranges(ranges))
+    return Characters(others) if others else NOTHING

@@ -2,8 +2,8 @@
 
 Numba's cache would not do. It watches only the file that defines a function, and so misses a change to a
 callee; it needs a writable install; and it runs whatever bytes it finds, so that a damaged file crashes every
-process. Ours is keyed on every source in this folder, and lives in the user's cache. A file that fails its
-checksum is compiled again and replaced, and a cache that is read-only is still used.
+process. Ours is keyed on every source in this folder and in the kernel's own, and lives in the user's cache.
+A file that fails its checksum is compiled again and replaced, and a cache that is read-only is still used.
 """
 
 import pickle
@@ -30,7 +30,8 @@ def attach_cache(compiler: Any, function: Callable[..., Any]) -> None:
     """Have a dispatcher or a C callback of `function` look here before it compiles."""
     if not hasattr(compiler, "_cache"):
         raise AttributeError(f"{type(compiler).__name__} has no _cache to replace")
-    compiler._cache = _KernelCache(f"{function.__module__.rpartition('.')[2]}.{function.__name__}")
+    name = f"{function.__module__.rpartition('.')[2]}.{function.__name__}"
+    compiler._cache = _KernelCache(name, Path(function.__code__.co_filename).parent)
 
 
 def kernel_folder() -> Path:
@@ -43,16 +44,20 @@ def _sources_digest() -> str:
     digest = xxhash.xxh3_64(repr((versions, numba.config.BOUNDSCHECK, object.__basicsize__)).encode())
     folder = Path(__file__).parent
     # The records and constants of `tables` are compiled into the kernels too.
-    for source in [*sorted(folder.glob("*.py")), folder.parent / "tokens" / "tables.py"]:
-        digest.update(source.read_bytes())
+    digest.update(_folder_digest(folder).encode() + (folder.parent / "tokens" / "tables.py").read_bytes())
     return digest.hexdigest()
+
+
+@cache
+def _folder_digest(folder: Path) -> str:
+    return xxhash.xxh3_64_hexdigest(b"".join(source.read_bytes() for source in sorted(folder.glob("*.py"))))
 
 
 class _KernelCache:
     """What Numba expects of a function's `_cache`."""
 
-    def __init__(self, name: str) -> None:
-        self._name = name
+    def __init__(self, name: str, folder: Path) -> None:
+        self._name, self._folder = name, folder
 
     @property
     def cache_path(self) -> str:
@@ -87,7 +92,8 @@ class _KernelCache:
 
     def _path(self, signature: Any, codegen: Any) -> Path:
         """Machine code is for one signature and one kind of processor, and machines may share a cache."""
-        variant = xxhash.xxh3_64_hexdigest(f"{signature} {codegen.magic_tuple()}".encode())
+        setting = f"{signature} {codegen.magic_tuple()} {_folder_digest(self._folder)}"
+        variant = xxhash.xxh3_64_hexdigest(setting.encode())
         return kernel_folder() / f"{self._name}-{variant}.kernel"
 
 

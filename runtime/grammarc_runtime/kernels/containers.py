@@ -1,4 +1,4 @@
-"""Vectors, a heap and two interning tables, for kernels.
+"""Vectors, a heap, linked lists and two interning tables, for kernels.
 
 Both tables number their keys in order of arrival, so values about a key go in plain vectors beside them.
 Their hash slots are derived: a table that is given only its keys builds them on first use.
@@ -7,11 +7,12 @@ Their hash slots are derived: a table that is given only its keys builds them on
 from __future__ import annotations
 
 from grammarc_runtime.kernels.jit import inner
-from grammarc_runtime.kernels.records import Int32Vector, Int64Vector, Vector, reallocate
+from grammarc_runtime.kernels.records import Int32Vector, Int64Vector, Vector, reallocate, view
 
 ABSENT = -1
 _SPARE_KEYS = 16
 _MULTIPLIER = 0x2545F4914F6CDD1D
+_STRIDE = 0x3C6EF372FE94F82B
 
 
 class Keys:
@@ -28,6 +29,14 @@ class Lists:
     starts: Int64Vector
     hashes: Int64Vector
     slots: Int32Vector
+
+
+class Links:
+    """A list of integers for each key from 0 on, newest first. `first[key]` and `next[at]` may be ABSENT."""
+
+    first: Int32Vector
+    next: Int32Vector
+    value: Int32Vector
 
 
 @inner
@@ -62,6 +71,18 @@ def append_copies(vector: Vector, count: int, value: int) -> None:
     vector.size = start + count
     for index in range(start, start + count):
         vector[index] = value
+
+
+@inner
+def extend(vector: Int64Vector, source: Int64Vector, start: int, end: int) -> None:
+    """Add `source[start:end]`, which must be another vector's."""
+    size = vector.size
+    if size + end - start > vector.capacity:
+        reallocate(vector, 2 * size + end - start + 16)
+    vector.size = size + end - start
+    added, given = view(vector, size, end - start), view(source, start, end - start)
+    for index in range(end - start):
+        added[index] = given[index]
 
 
 @inner
@@ -166,11 +187,13 @@ def find_key(table: Keys, key: int) -> int:
 
 
 @inner
-def add_key(table: Keys, key: int) -> None:
+def add_key(table: Keys, key: int) -> int:
+    """The number of the key, which is added if it is new."""
     slot = _slot_of(table, key)
     if table.slots[slot] == ABSENT:
         push(table.keys, key)
         table.slots[slot] = table.keys.size - 1
+    return table.slots[slot]
 
 
 @inner
@@ -186,10 +209,26 @@ def clear_keys(table: Keys) -> None:
 
 
 @inner
+def clear_links(links: Links, keys: int) -> None:
+    refill(links.first, keys, ABSENT)
+    links.next.size = links.value.size = 0
+
+
+@inner
+def link(links: Links, key: int, value: int) -> None:
+    push(links.next, links.first[key])
+    push(links.value, value)
+    links.first[key] = links.value.size - 1
+
+
+@inner
 def _hash(values: Int64Vector, start: int, end: int) -> int:
+    """A sum, so that no term has to wait for the one before it."""
     mixed = end - start
     for index in range(start, end):
-        mixed = (mixed ^ mixed >> 31 ^ values[index]) * _MULTIPLIER
+        value = values[index]
+        term = ((value ^ value >> 31) + (index - start + 1) * _STRIDE) * _MULTIPLIER
+        mixed += term ^ term >> 29
     return mixed
 
 
@@ -233,8 +272,7 @@ def intern_list(lists: Lists, values: Int64Vector) -> int:
         if hashes[slots[slot]] == mixed and _holds(lists, slots[slot], values):
             return slots[slot]
         slot = (slot + 1) & (slots.size - 1)
-    for index in range(values.size):
-        push(lists.values, values[index])
+    extend(lists.values, values, 0, values.size)
     push(lists.starts, lists.values.size)
     push(hashes, mixed)
     slots[slot] = hashes.size - 1
@@ -243,8 +281,7 @@ def intern_list(lists: Lists, values: Int64Vector) -> int:
 
 @inner
 def append_list(vector: Int64Vector, lists: Lists, index: int) -> None:
-    for offset in range(lists.starts[index], lists.starts[index + 1]):
-        push(vector, lists.values[offset])
+    extend(vector, lists.values, lists.starts[index], lists.starts[index + 1])
 
 
 @inner

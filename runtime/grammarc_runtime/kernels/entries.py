@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from grammarc_runtime.kernels.containers import (
+    ABSENT,
     add_key,
     append_list,
+    clear_keys,
+    extend,
     high_of,
     intern_list,
     low_of,
@@ -13,9 +16,10 @@ from grammarc_runtime.kernels.containers import (
     refill,
     sort_unique,
 )
-from grammarc_runtime.kernels.frames import clamp_frame, frame_distance, has_symbol, unpack_frame
+from grammarc_runtime.kernels.frames import clamp_frame, frame_distance, has_symbol, is_counted, unpack_frame
 from grammarc_runtime.kernels.jit import inner, kernel
-from grammarc_runtime.kernels.machine import DEAD, Machine, machine_at
+from grammarc_runtime.kernels.machine import DEAD, UNKNOWN, Machine, machine_at
+from grammarc_runtime.kernels.masking import make_recipe, store_recipe
 from grammarc_runtime.kernels.parsing import is_complete, state_of_frame, step
 from grammarc_runtime.kernels.records import Int64Vector
 from grammarc_runtime.kernels.token_sets import intern_tokens
@@ -27,13 +31,15 @@ from grammarc_runtime.kernels.walking import (
     row_of,
     walk_nodes,
 )
-from grammarc_runtime.tokens.tables import NO_CLASS, NO_EXITS, ROOT_EXITS
+from grammarc_runtime.tokens.tables import BOTTOM_STATE, NO_CLASS, NO_EXITS, NO_TOKENS, ROOT_EXITS
 
-# Walks of subtrees with this many nodes are memoized. Larger ones are split, so that frames which differ
-# under a few bytes, or only for long tokens, share the rest.
-_SMALLEST_MEMOIZED = 48
-_LARGEST_MEMOIZED = 4096
-_ENTRY_WORK = 64
+EVERY_STATE = -1
+
+# Walks of subtrees with this many nodes are memoized. A larger one is split where a count matters to its
+# longest tokens, so that the rest is shared by all counts.
+_SMALLEST_MEMOIZED = 32
+_LARGEST_COUNTED = 512
+_ENTRY_WORK, _SUBTREE_WORK = 64, 8
 
 
 @inner
@@ -45,10 +51,8 @@ def _collect(machine: Machine, first: int, end: int, row: int, follow: int) -> i
     walks = machine.walks
     if end - first < _SMALLEST_MEMOIZED:
         walk_nodes(machine, first, end, row, follow)
-        for index in range(walks.runs.size):
-            push(walks.entry_runs, walks.runs[index])
-        for index in range(walks.exits.size):
-            push(walks.entry_exits, walks.exits[index])
+        extend(walks.entry_runs, walks.runs, 0, walks.runs.size)
+        extend(walks.entry_exits, walks.exits, 0, walks.exits.size)
         return walks.farthest
     # Keyed by the state after the first byte, which many states before it have in common.
     state = walks.rows[next_row(machine, row, machine.trie.byte[first])]
@@ -67,10 +71,10 @@ def _collect(machine: Machine, first: int, end: int, row: int, follow: int) -> i
 
 @inner
 def _collect_below(machine: Machine, top: int, frame: int, frame_row: int) -> int:
-    """Add the subtree of `top` to the entry, and return the most that its tokens add to the distance."""
+    """Add the subtree of `top` to the entry, and return the greatest distance that its tokens lead to."""
     trie, walks = machine.trie, machine.walks
     state, _, _ = unpack_frame(machine, frame)
-    follow, rise, node = machine.automaton.follow[state], 0, top
+    follow, farthest, node = machine.automaton.follow[state], 0, top
     while node < trie.end[top]:
         clamped = clamp_frame(machine, frame, trie.longest[node])
         row = frame_row if clamped == frame else row_of(machine, state_of_frame(machine, clamped))
@@ -79,13 +83,16 @@ def _collect_below(machine: Machine, top: int, frame: int, frame_row: int) -> in
         walks.path_bytes[trie.depth[node]] = trie.byte[node]
         end = trie.end[node]
         alive = next_row(machine, row, trie.byte[node]) != DEAD_ROW
-        if alive and end - node > _LARGEST_MEMOIZED:
+        machine.work += _SUBTREE_WORK
+        if alive and end - node > _LARGEST_COUNTED and clamped != clamp_frame(machine, clamped, 0):
             end = node + 1
         if alive or is_complete(machine, walks.rows[row]):
-            farthest = _collect(machine, node, end if alive else node + 1, row, follow)
-            rise = max(rise, farthest - frame_distance(machine, clamped))
+            found = _collect(machine, node, end if alive else node + 1, row, follow)
+            if clamped != frame:
+                found += frame_distance(machine, frame) - frame_distance(machine, clamped)
+            farthest = max(farthest, found)
         node = end
-    return rise
+    return farthest
 
 
 @inner
@@ -103,83 +110,143 @@ def _merge_runs(runs: Int64Vector) -> None:
 
 
 @inner
-def _collect_whole_tokens(machine: Machine, frame: int, start: int) -> int:
-    """Add the tokens that token terminals match, and return the most that they add to the distance."""
-    symbols, rise = machine.automaton.class_run_symbol, 0
+def _collect_whole_tokens(machine: Machine, start: int) -> int:
+    """Add the tokens that token terminals match, and return the greatest distance that they lead to."""
+    symbols, farthest = machine.automaton.class_run_symbol, 0
     for run in range(symbols.size):
         target = DEAD if symbols[run] == NO_CLASS else step(machine, start, symbols[run])
         if target != DEAD:
             push(machine.walks.entry_runs, ~run)
-            rise = max(rise, machine.stacks.distance[target] - frame_distance(machine, frame))
-    return rise
+            farthest = max(farthest, machine.stacks.distance[target])
+    return farthest
+
+
+@inner
+def _collect_entry(machine: Machine, exits: int, frame: int, start: int) -> int:
+    """Find the runs and exits of an entry, and return the greatest distance that its tokens lead to.
+
+    `start` is the frame's parser state. With the bottom frame, which nothing follows, it may be any state.
+    """
+    trie, walks, exit_sets = machine.trie, machine.walks, machine.table.exit_sets
+    prepare_walk(machine)
+    walks.entry_runs.size = walks.entry_exits.size = 0
+    state, _, _ = unpack_frame(machine, frame)
+    first, row, farthest = machine.automaton.first[state], row_of(machine, start), 0
+    at_root = exits == ROOT_EXITS
+    any_byte = frame == BOTTOM_STATE or (not at_root and is_complete(machine, start))
+    places = (
+        range(trie.first_level.size)
+        if at_root
+        else range(exit_sets.starts[exits], exit_sets.starts[exits + 1])
+    )
+    for place in places:
+        node = trie.first_level[place] if at_root else exit_sets.values[place]
+        if node != ABSENT and (any_byte or has_symbol(machine, first, place if at_root else trie.byte[node])):
+            farthest = max(farthest, _collect_below(machine, node, frame, row))
+    machine.work += len(places) // 4 + walks.entry_runs.size + walks.entry_exits.size
+    _merge_runs(walks.entry_runs)
+    sort_unique(walks.entry_exits)
+    drop_accepted_exits(machine, walks.entry_runs, walks.entry_exits)
+    return max(farthest, _collect_whole_tokens(machine, start)) if at_root else farthest
+
+
+@inner
+def _entry_alike(machine: Machine, exits: int, frame: int) -> int:
+    """An entry whose counts differ only beyond the longest token of the exit set, or else the next entry."""
+    walks, exit_sets, longest = machine.walks, machine.table.exit_sets, 0
+    if exits == ROOT_EXITS or not is_counted(machine, frame):
+        return machine.table.entry_tokens.size
+    for index in range(exit_sets.starts[exits], exit_sets.starts[exits + 1]):
+        longest = max(longest, machine.trie.longest[exit_sets.values[index]])
+    machine.work += (exit_sets.starts[exits + 1] - exit_sets.starts[exits]) // 2
+    known = add_key(walks.clamped, pair(exits, clamp_frame(machine, frame, longest)))
+    if known == walks.clamped_entry.size:
+        push(walks.clamped_entry, machine.table.entry_tokens.size)
+    return walks.clamped_entry[known]
 
 
 @inner
 def _add_entry(machine: Machine, key: int) -> int:
     """Compute and store an entry, and return its exit set."""
-    trie, walks, table = machine.trie, machine.walks, machine.table
-    exits, frame = high_of(key), low_of(key)
-    prepare_walk(machine)
-    walks.entry_runs.size = walks.entry_exits.size = 0
-    state, _, _ = unpack_frame(machine, frame)
-    start, first, rise = state_of_frame(machine, frame), machine.automaton.first[state], 0
-    row = row_of(machine, start)
-    if exits == ROOT_EXITS:
-        node = 0
-        while node < trie.end.size:
-            if has_symbol(machine, first, trie.byte[node]):
-                rise = max(rise, _collect_below(machine, node, frame, row))
-            node = trie.end[node]
+    walks, table, exits, frame = machine.walks, machine.table, high_of(key), low_of(key)
+    alike = _entry_alike(machine, exits, frame)
+    if alike < table.entry_tokens.size:
+        tokens, next_exits, rise = (
+            table.entry_tokens[alike],
+            table.entry_exits[alike],
+            table.entry_rise[alike],
+        )
     else:
-        for index in range(table.exit_sets.starts[exits], table.exit_sets.starts[exits + 1]):
-            node = table.exit_sets.values[index]
-            if is_complete(machine, start) or has_symbol(machine, first, trie.byte[node]):
-                rise = max(rise, _collect_below(machine, node, frame, row))
-    _merge_runs(walks.entry_runs)
-    sort_unique(walks.entry_exits)
-    drop_accepted_exits(machine, walks.entry_runs, walks.entry_exits)
-    if exits == ROOT_EXITS:
-        rise = max(rise, _collect_whole_tokens(machine, frame, start))
-    machine.work += _ENTRY_WORK + walks.entry_runs.size
-    next_exits = intern_list(table.exit_sets, walks.entry_exits)
-    push(table.entry_tokens, intern_tokens(machine, walks.entry_runs))
+        farthest = _collect_entry(machine, exits, frame, state_of_frame(machine, frame))
+        tokens, next_exits = (
+            intern_tokens(machine, walks.entry_runs),
+            intern_list(table.exit_sets, walks.entry_exits),
+        )
+        rise = max(farthest - frame_distance(machine, frame), 0)
+    push(table.entry_tokens, tokens)
     push(table.entry_exits, next_exits)
     push(table.entry_rise, rise)
     add_key(table.entries, key)
+    machine.work += _ENTRY_WORK
     return next_exits
 
 
 @inner
 def _want_callers(machine: Machine, exits: int, rule: int) -> None:
     sites, table = machine.call_sites, machine.table
+    machine.work += _ENTRY_WORK // 4 + 4 * (sites.return_starts[rule + 1] - sites.return_starts[rule])
+    machine.work += 4 * (sites.tail_starts[rule + 1] - sites.tail_starts[rule])
     for index in range(sites.return_starts[rule], sites.return_starts[rule + 1]):
         add_key(table.wanted, pair(exits, sites.return_frames[index]))
     for index in range(sites.tail_starts[rule], sites.tail_starts[rule + 1]):
         add_key(table.leaving, pair(exits, sites.tail_callers[index]))
 
 
-@kernel
-def compute_wanted(address: int, work: int) -> bool:
-    """Compute wanted entries, shallow ones first, for about that much `work`. Returns whether any remain.
-
-    A machine that has call sites also wants each entry that can follow one, which closes the table.
-    """
-    machine = machine_at(address)
-    table, rule_of_state = machine.table, machine.call_sites.rule_of_state
-    stop = machine.work + work
+@inner
+def _close_table(machine: Machine, stop: int) -> bool:
+    table = machine.table
     while machine.work < stop:
         if table.wanted_done < table.wanted.keys.size:
             key = table.wanted.keys[table.wanted_done]
             exits = _add_entry(machine, key)
             table.wanted_done += 1
-            if exits != NO_EXITS and rule_of_state.size > 0:
+            if exits != NO_EXITS:
                 state, _, _ = unpack_frame(machine, low_of(key))
-                add_key(table.leaving, pair(exits, rule_of_state[state]))
+                add_key(table.leaving, pair(exits, machine.call_sites.rule_of_state[state]))
         elif table.leaving_done < table.leaving.keys.size:
             leaving = table.leaving.keys[table.leaving_done]
             _want_callers(machine, high_of(leaving), low_of(leaving))
             table.leaving_done += 1
-            machine.work += _ENTRY_WORK
         else:
-            return False
+            return True
+    return False
+
+
+@inner
+def _complete_recipe(machine: Machine, state: int, stop: int) -> None:
+    table, memo = machine.table, machine.memo
+    while machine.work < stop:
+        clear_keys(table.wanted)
+        if make_recipe(machine, state) != UNKNOWN:
+            return
+        for index in range(table.wanted.keys.size):
+            if machine.work < stop:
+                _add_entry(machine, table.wanted.keys[index])
+    # So many frames lack entries that one walk with the whole state is sooner.
+    farthest = _collect_entry(machine, ROOT_EXITS, BOTTOM_STATE, state)
+    refill(memo.token_sets, 1, intern_tokens(machine, machine.walks.entry_runs))
+    store_recipe(machine, state, farthest if memo.token_sets[0] != NO_TOKENS else -1)
+
+
+@kernel
+def compute_entries(address: int, state: int, work: int) -> bool:
+    """Spend about that much `work` on entries, and return whether the job is done.
+
+    The job is to give `state` its recipe, which is always done. With EVERY_STATE it is to compute the wanted
+    entries, shallow ones first, and those that can follow them. One kernel does both, to be compiled once.
+    """
+    machine = machine_at(address)
+    if state == EVERY_STATE:
+        return _close_table(machine, machine.work + work)
+    _complete_recipe(machine, state, machine.work + work)
     return True

@@ -33,7 +33,7 @@ def register(function: Callable[..., Any]) -> None:
         key = function
 
         def generic(self, arguments: Any, keywords: Any) -> Any:
-            return None if keywords else lowered(*map(types.unliteral, arguments)).signature
+            return None if keywords else lowered(*map(_widened, arguments)).signature
 
     @lower_builtin(function, types.VarArg(types.Any))  # type: ignore[untyped-decorator]
     def call(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -42,6 +42,12 @@ def register(function: Callable[..., Any]) -> None:
         return context.call_internal(builder, callee.fndesc, signature, values)
 
     templates.infer_global(function, types.Function(Typing))
+
+
+def _widened(argument: Any) -> Any:
+    """One version of a function serves for constants and for the elements of arrays."""
+    plain = types.unliteral(argument)
+    return types.int64 if plain in (types.int32, types.uint8) else plain
 
 
 class _LinkOnlyLibrary(codegen.JITCodeLibrary):  # type: ignore[misc]

@@ -76,6 +76,9 @@ class Walks:
     subtree_runs: Int32Vector
     subtree_exits: Int32Vector
     subtree_farthest: Int64Vector
+    # The entry that was computed for an exit set and a counted frame, clamped to that set's longest token.
+    clamped: Keys
+    clamped_entry: Int32Vector
     # The token set made from each list of runs.
     converted: Keys
     converted_tokens: Int32Vector

@@ -56,7 +56,7 @@ def _rank_of(machine: Machine, tokens: int) -> int:
 
 
 @inner
-def _make_recipe(machine: Machine, state: int) -> int:
+def make_recipe(machine: Machine, state: int) -> int:
     """Return the recipe's offset, or UNKNOWN after listing the entries that the table still lacks."""
     table, memo, sets = machine.table, machine.memo, machine.stacks.sets
     memo.token_sets.size = 0
@@ -84,8 +84,13 @@ def _make_recipe(machine: Machine, state: int) -> int:
                 farthest = max(farthest, distance + table.entry_rise[entry])
             if table.entry_exits[entry] != NO_EXITS:
                 add_key(memo.pending, pair(beneath, table.entry_exits[entry]))
-    if lacking:
-        return UNKNOWN
+    return UNKNOWN if lacking else store_recipe(machine, state, farthest)
+
+
+@inner
+def store_recipe(machine: Machine, state: int, farthest: int) -> int:
+    """Keep `memo.token_sets` as the state's recipe, and return its offset."""
+    memo = machine.memo
     sort_unique(memo.token_sets)
     recipe = memo.recipes.size
     push(memo.recipes, farthest if farthest < LONE_BYTE_COST else NO_BUDGET - 1)
@@ -149,7 +154,7 @@ def fill_row(machine: Machine, state: int, tokens_left: int, bitmask: Int32Rows,
         append_copies(memo.recipe_of, state + 1 - memo.recipe_of.size, UNKNOWN)
     recipe = memo.recipe_of[state]
     if recipe == UNKNOWN:
-        recipe = _make_recipe(machine, state)
+        recipe = make_recipe(machine, state)
         if recipe == UNKNOWN:
             return ENTRIES_WANTED
     if memo.recipes[recipe] >= tokens_left:

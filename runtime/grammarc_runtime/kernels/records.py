@@ -34,6 +34,7 @@ from numpy.typing import NDArray
 from grammarc_runtime.tokens.tables import DTYPES
 
 _INT64 = ir.IntType(64)
+_ZERO = ctypes.c_int64(0)
 _free = ctypes.PYFUNCTYPE(None, ctypes.c_void_p)(("PyMem_RawFree", ctypes.pythonapi))
 
 
@@ -56,8 +57,13 @@ class Vector(ctypes.Structure):
         assert array.dtype == self.dtype and array.flags.c_contiguous and not self.capacity
         self.address, self.size = array.ctypes.data, array.size
 
-    def copy(self) -> NDArray[Any]:
-        return np.frombuffer(ctypes.string_at(self.address, self.size * self.dtype.itemsize), self.dtype)
+    def start_at_zero(self) -> None:
+        """Hold the one value 0, as a list of starts does before anything is added."""
+        self.address, self.size = ctypes.addressof(_ZERO), 1
+
+    def copy(self, start: int = 0, count: int | None = None) -> NDArray[Any]:
+        size, count = self.dtype.itemsize, self.size - start if count is None else count
+        return np.frombuffer(ctypes.string_at(self.address + start * size, count * size), self.dtype)
 
 
 class ByteVector(Vector):
@@ -103,11 +109,13 @@ def _vector_offsets(struct: Any) -> tuple[int, ...]:
 
 def release(struct: Any) -> None:
     """Free the memory that the vectors within `struct` have grown into."""
+    words = (ctypes.c_int64 * (ctypes.sizeof(struct) // 8)).from_buffer(struct)
+    values = words[:]
     for offset in _vector_offsets(struct.__class__):
-        vector = Vector.from_buffer(struct, offset)
-        if vector.capacity:
-            _free(vector.address)
-        vector.address = vector.size = vector.capacity = 0
+        address, _, capacity = values[offset // 8 : offset // 8 + 3]
+        if capacity:
+            _free(address)
+    ctypes.memset(words, 0, ctypes.sizeof(struct))
 
 
 class _Pointer(types.Type):  # type: ignore[misc]

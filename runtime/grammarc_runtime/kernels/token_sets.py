@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from grammarc_runtime.kernels.containers import (
-    ABSENT,
     add_key,
-    find_key,
+    extend,
     high_of,
     intern_list,
     low_of,
     pair,
     push,
     refill,
+    sort_unique,
 )
 from grammarc_runtime.kernels.jit import inner
 from grammarc_runtime.kernels.machine import Machine
@@ -19,24 +19,35 @@ from grammarc_runtime.kernels.records import Int64Vector, view
 from grammarc_runtime.tokens.tables import NO_BASE, NO_TOKENS, UNBOUNDED
 
 _BASES_TRIED = 64
+_BLOCK_WORDS, _BLOCK_WORK = 128, 6
+# Sorting this many tokens takes about as long as scanning a bitset.
+_FEW_TOKENS = 96
 
 
 @inner
-def _differences(machine: Machine, base: int, enough: int) -> int:
-    """How many words of `walks.bits` differ from the base's, counting little further than `enough`."""
+def _differences(machine: Machine, base: int, start: int) -> int:
+    """How many words of `walks.bits` differ from the base's, in the block that begins at `start`."""
     words, count = machine.mask_words, 0
-    for start in range(0, words, 256):
-        length = min(256, words - start)
-        bits = view(machine.walks.bits, start, length)
-        if base == NO_BASE:
-            for word in range(length):
-                count += bits[word] != 0
-        else:
-            other = view(machine.table.bases, base * words + start, length)
-            for word in range(length):
-                count += bits[word] != other[word]
-        if count > enough:
-            break
+    length = min(_BLOCK_WORDS, words - start)
+    bits = view(machine.walks.bits, start, length)
+    machine.work += _BLOCK_WORK
+    if base == NO_BASE:
+        for word in range(length):
+            count += bits[word] != 0
+    else:
+        other = view(machine.table.bases, base * words + start, length)
+        for word in range(length):
+            count += bits[word] != other[word]
+    return count
+
+
+@inner
+def _all_differences(machine: Machine, base: int, enough: int) -> int:
+    """The same for every block, counting little further than `enough`."""
+    count = start = 0
+    while start < machine.mask_words and count <= enough:
+        count += _differences(machine, base, start)
+        start += _BLOCK_WORDS
     return count
 
 
@@ -45,10 +56,10 @@ def _choose_base(machine: Machine) -> int:
     """The nearest recent base, or a new one if a patch would be slower to apply than a bitset."""
     bases, words = machine.table.bases, machine.mask_words
     count, fewest, nearest = bases.size // words, words // 8, bases.size // words
-    if _differences(machine, NO_BASE, fewest) <= fewest:
+    if _all_differences(machine, NO_BASE, fewest) <= fewest:
         return NO_BASE
     for base in range(max(0, count - _BASES_TRIED), count):
-        differences = _differences(machine, base, fewest)
+        differences = _all_differences(machine, base, fewest)
         if differences <= fewest:
             fewest, nearest = differences, base
     if nearest == count:
@@ -62,10 +73,12 @@ def _intern_bits(machine: Machine) -> int:
     patch, words = machine.walks.patch, machine.mask_words
     base = _choose_base(machine)
     refill(patch, 1, base)
-    bits = view(machine.walks.bits, 0, words)
-    for word in range(words):
-        if bits[word] != (0 if base == NO_BASE else machine.table.bases[base * words + word]):
-            push(patch, pair(word, low_of(bits[word])))
+    for start in range(0, words, _BLOCK_WORDS):
+        if _differences(machine, base, start) > 0:
+            for word in range(start, min(start + _BLOCK_WORDS, words)):
+                bits = machine.walks.bits[word]
+                if bits != (0 if base == NO_BASE else machine.table.bases[base * words + word]):
+                    push(patch, pair(word, low_of(bits)))
     return intern_list(machine.table.token_sets, patch)
 
 
@@ -93,22 +106,48 @@ def _list_changes(machine: Machine, runs: Int64Vector, count: int) -> int:
 
 
 @inner
-def _convert_runs(machine: Machine, runs: Int64Vector, count: int) -> None:
-    """Make `walks.bits` the bitset of the first `count` runs. Neighbouring states differ in few tokens."""
-    walks, tokens = machine.walks, 0
-    for index in range(count):
-        tokens += low_of(runs[index]) - high_of(runs[index])
-    if walks.bits.size == 0 or _list_changes(machine, runs, count) > tokens:
-        refill(walks.bits, machine.mask_words, 0)
+def _convert_runs(machine: Machine, runs: Int64Vector, count: int, tokens: int) -> None:
+    """Make `walks.bits` the bitset of the first `count` runs, which hold that many `tokens`.
+
+    It is changed from the nearest of three: the last one made, the empty one and the full one.
+    """
+    walks, trie, words = machine.walks, machine.trie, machine.mask_words
+    others = trie.ranked_tokens.size - tokens
+    if walks.bits.size == 0 or _list_changes(machine, runs, count) > min(tokens, others):
+        refill(walks.bits, words, 0)
         walks.bits_runs.size = 0
+        if others < tokens:
+            push(walks.bits_runs, pair(0, trie.ranked_tokens.size))
+            for word in range(trie.all_tokens.size):
+                walks.bits[word] = trie.all_tokens[word]
         _list_changes(machine, runs, count)
-    bits, ranked_tokens = view(walks.bits, 0, machine.mask_words), machine.trie.ranked_tokens
+    bits = view(walks.bits, 0, words)
     for index in range(0, walks.changes.size, 2):
-        for rank in range(walks.changes[index], walks.changes[index + 1]):
-            bits[ranked_tokens[rank] >> 5] ^= 1 << (ranked_tokens[rank] & 31)
+        changed = walks.changes[index + 1] - walks.changes[index]
+        for token in view(trie.ranked_tokens, walks.changes[index], changed):
+            bits[token >> 5] ^= 1 << (token & 31)
+        machine.work += 1 + changed // 2
     walks.bits_runs.size = 0
-    for index in range(count):
-        push(walks.bits_runs, runs[index])
+    extend(walks.bits_runs, runs, 0, count)
+
+
+@inner
+def _intern_few(machine: Machine, runs: Int64Vector) -> int:
+    """A set with no base, made without a bitset."""
+    tokens, patch = machine.walks.changes, machine.walks.patch
+    tokens.size = 0
+    for index in range(runs.size):
+        for rank in range(high_of(runs[index]), low_of(runs[index])):
+            push(tokens, machine.trie.ranked_tokens[rank])
+    sort_unique(tokens)
+    refill(patch, 1, NO_BASE)
+    for index in range(tokens.size):
+        word = tokens[index] >> 5
+        if high_of(patch[patch.size - 1]) != word:
+            push(patch, pair(word, 0))
+        patch[patch.size - 1] |= 1 << (tokens[index] & 31)
+    machine.work += 4 * tokens.size
+    return intern_list(machine.table.token_sets, patch)
 
 
 @inner
@@ -117,20 +156,22 @@ def intern_tokens(machine: Machine, runs: Int64Vector) -> int:
     if runs.size == 0:
         return NO_TOKENS
     walks, class_starts = machine.walks, machine.automaton.class_run_starts
-    key = intern_list(walks.lists, runs)
-    known = find_key(walks.converted, key)
-    if known != ABSENT:
-        return walks.converted_tokens[known]
-    count = runs.size
-    while count > 0 and runs[count - 1] < 0:
-        count -= 1
-    _convert_runs(machine, runs, count)
+    converted = add_key(walks.converted, intern_list(walks.lists, runs))
+    if converted < walks.converted_tokens.size:
+        return walks.converted_tokens[converted]
+    count = tokens = 0
+    while count < runs.size and runs[count] >= 0:
+        tokens += low_of(runs[count]) - high_of(runs[count])
+        count += 1
+    if count == runs.size and tokens <= min(_FEW_TOKENS, machine.mask_words // 8):
+        push(walks.converted_tokens, _intern_few(machine, runs))
+        return walks.converted_tokens[converted]
+    _convert_runs(machine, runs, count, tokens)
     for index in range(count, runs.size):
         for token in range(class_starts[~runs[index]], class_starts[~runs[index] + 1]):
             walks.bits[token >> 5] |= 1 << (token & 31)
-    tokens = _intern_bits(machine)
+        machine.work += (class_starts[~runs[index] + 1] - class_starts[~runs[index]]) // 4
+    push(walks.converted_tokens, _intern_bits(machine))
     if count < runs.size:
         walks.bits.size = 0  # They hold more than `bits_runs` says.
-    push(walks.converted_tokens, tokens)
-    add_key(walks.converted, key)
-    return tokens
+    return walks.converted_tokens[converted]

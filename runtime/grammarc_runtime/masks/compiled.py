@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,8 +28,8 @@ class CompiledGrammar:
     It pickles, and threads may share it; each needs its own matchers. `contents` is internal.
     """
 
-    def __init__(self, contents: artifact.Contents, limits: Limits) -> None:
-        self.contents, self._limits = contents, limits
+    def __init__(self, contents: artifact.Contents, limits: Limits, precomputed: bool = True) -> None:
+        self.contents, self._limits, self._precomputed = contents, limits, precomputed
         self._engine: Engine | None = None
         self._adapted: tuple[Vocabulary, CompiledGrammar] | None = None
 
@@ -64,13 +64,22 @@ class CompiledGrammar:
         if adapted is None or adapted[0] != vocabulary:
             adapted = self._adapted = (
                 vocabulary,
-                CompiledGrammar(adapt(self.contents, vocabulary), self._limits),
+                CompiledGrammar(adapt(self.contents, vocabulary), self._limits, self._precomputed),
             )
         return adapted[1]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a `.grc` file. It appears whole or not at all, and the same inputs give the same bytes."""
+        """Write a `.grc` file. It appears whole or not at all, and the same inputs give the same bytes.
+
+        A grammar that was compiled with `precompute=False` has its table completed first.
+        """
         target = _as_path(path)
+        if not self._precomputed:
+            from grammarc_runtime.masks.closing import close_table
+
+            table = close_table(self.contents.automaton, self.vocabulary, self._limits, progress=False)
+            self.contents, self._precomputed = replace(self.contents, table=table), True
+            self._engine = self._adapted = None
         try:
             with replacing(target) as draft:
                 draft.write_bytes(artifact.encode(self.contents))
@@ -124,7 +133,7 @@ class CompiledGrammar:
         return find_short_sentence(self._new_engine(), self._limits.max_budget_work)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickle, (artifact.encode(self.contents), self._limits)
+        return _unpickle, (artifact.encode(self.contents), self._limits, self._precomputed)
 
     def __repr__(self) -> str:
         origin = self.contents.origin
@@ -146,8 +155,8 @@ def load(path: str | os.PathLike[str], *, limits: Limits | None = None) -> Compi
     return CompiledGrammar(artifact.decode(data, str(source)), checked_limits(limits))
 
 
-def _unpickle(data: bytes, limits: Limits) -> CompiledGrammar:
-    return CompiledGrammar(artifact.decode(data, "a pickled grammar"), limits)
+def _unpickle(data: bytes, limits: Limits, precomputed: bool = True) -> CompiledGrammar:
+    return CompiledGrammar(artifact.decode(data, "a pickled grammar"), limits, precomputed)
 
 
 def _as_path(path: str | os.PathLike[str]) -> Path:

@@ -18,12 +18,14 @@ from numpy.typing import NDArray
 from grammarc_runtime.kernels import entries, matching
 from grammarc_runtime.kernels.machine import Machine
 from grammarc_runtime.kernels.records import release, struct_of
+from grammarc_runtime.kernels.walking import FIRST_COLUMN
 from grammarc_runtime.masks.trie import trie_of
 from grammarc_runtime.tokens.tables import (
     NO_EXITS,
     NO_TOKENS,
     Automaton,
     CallSites,
+    Int64s,
     MaskTable,
     Trie,
     empty_table,
@@ -31,7 +33,8 @@ from grammarc_runtime.tokens.tables import (
 )
 from grammarc_runtime.tokens.vocabulary import Vocabulary
 
-_WORK_PER_CALL = 1 << 24
+# What one step may spend on missing entries: a few milliseconds.
+_WORK_PER_STEP = 1 << 19
 
 
 class Engine:
@@ -50,7 +53,7 @@ class Engine:
         self._lend(machine.end_tokens, np.array(vocabulary.end_tokens, np.int32))
         machine.longest_token = vocabulary.longest_token
         machine.mask_words = mask_words(len(vocabulary))
-        machine.walks.row_width = int(automaton.symbol_column.max()) + 2
+        machine.walks.row_width = int(automaton.symbol_column.max()) + 1 + FIRST_COLUMN
         machine.table.complete = table.complete
         for name, vector in self._table_vectors().items():
             self._lend(vector, getattr(table, name))
@@ -85,14 +88,19 @@ class Engine:
         if not self._machine.trie.ranked_tokens.address:
             self._lend_all(self._machine.trie, trie_of(self.vocabulary, self.automaton))
 
-    def want_closure(self, top_frames: list[int], call_sites: CallSites) -> None:
+    def want_closure(self, top_frames: Int64s, call_sites: CallSites) -> None:
         self._lend_all(self._machine.call_sites, call_sites)
-        self._lend(self._machine.table.wanted.keys, np.array(top_frames, np.int64))
+        self._lend(self._machine.table.wanted.keys, top_frames)
 
-    def compute_entries(self, work: int = _WORK_PER_CALL) -> bool:
-        """Compute some wanted entries, and return whether any remain."""
+    def close_table(self, work: int) -> bool:
+        """Compute some of the closure's entries, and return whether that was all."""
         self.need_trie()
-        return entries.compute_wanted(self.address, work)
+        return entries.compute_entries(self.address, entries.EVERY_STATE, work)
+
+    def complete_recipe(self, state: int) -> None:
+        """Compute what the table lacks for the mask of a state."""
+        self.need_trie()
+        entries.compute_entries(self.address, state, _WORK_PER_STEP)
 
     def entry_counts(self) -> tuple[int, int]:
         """How many entries have been computed, and how many are known to be wanted."""

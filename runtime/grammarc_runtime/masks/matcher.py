@@ -168,7 +168,7 @@ class Matcher:
     def _mask(self, words: int, logits: Logits | None = None) -> Int32s:
         bitmask = np.empty((1, words), np.int32)
         while (status := _fill_rows([self], bitmask)[0]) == ENTRIES_WANTED:
-            self._engine.compute_entries()
+            self._engine.complete_recipe(self._state)
         if status != FILLED:
             self._fill_within_budget(bitmask[0], logits)
         return bitmask.reshape(-1)

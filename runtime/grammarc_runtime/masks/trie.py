@@ -6,7 +6,7 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from grammarc_runtime.kernels.walking import build_trie
-from grammarc_runtime.tokens.tables import Automaton, Bytes, Int32s, Trie
+from grammarc_runtime.tokens.tables import Automaton, Bytes, Int32s, Trie, mask_words
 from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 # Each grammar could list other tokens, so a vocabulary keeps only this many tries that leave some out.
@@ -44,16 +44,23 @@ def _shared_trie(text: Bytes, offsets: Int32s) -> Trie:
 
 def _build(text: bytes, offsets: Int32s) -> Trie:
     ranked_tokens = _in_byte_order(text, offsets)
-    byte, columns = np.zeros(len(text), np.uint8), np.zeros((5, len(text) + 1), np.int32)
+    byte, columns = np.zeros(len(text), np.uint8), np.zeros((7, len(text) + 1), np.int32)
     count = build_trie(np.frombuffer(text, np.uint8), offsets, ranked_tokens, byte, columns)
-    depth, end, rank, longest = columns[:4]
+    depth, end, rank, longest, kinds_below = columns[:5]
+    tops, first_level = np.flatnonzero(depth == 1), np.full(256, -1, np.int32)
+    first_level[byte[tops]] = tops
+    has_text = np.zeros(32 * mask_words(offsets.size - 1), bool)
+    has_text[ranked_tokens] = True
     return Trie(
         byte[:count].copy(),
         depth[:count].copy(),
         end[:count].copy(),
         rank[: count + 1].copy(),
         longest[:count].copy(),
+        kinds_below[:count].copy(),
         ranked_tokens,
+        first_level,
+        np.packbits(has_text, bitorder="little").view("<i4").astype(np.int32),
     )
 
 

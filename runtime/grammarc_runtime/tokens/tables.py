@@ -121,7 +121,12 @@ class Trie:
     rank: Int32s
     # The length of the longest token in each subtree.
     longest: Int32s
+    # The kinds of character in what tokens have after each node (see `kernels.characters`).
+    kinds_below: Int32s
     ranked_tokens: Int32s
+    # The node of each first byte, or -1, and the mask of all the tokens, up to its last word that has one.
+    first_level: Int32s
+    all_tokens: Int32s
 
 
 @dataclass(frozen=True)

@@ -55,8 +55,9 @@ def test_after_warming_up_nothing_is_compiled_or_loaded():
 import importlib, pkgutil
 import grammarc, grammarc_runtime.kernels as package
 grammarc.warm_up()
-for module in pkgutil.iter_modules(package.__path__):
-    importlib.import_module(f"{package.__name__}.{module.name}")
+for folder in (package, importlib.import_module("grammarc.compiling.automaton.kernels")):
+    for module in pkgutil.iter_modules(folder.__path__):
+        importlib.import_module(f"{folder.__name__}.{module.name}")
 assert all(len(kernel.signatures) == 1 for kernel in package.jit.KERNELS) and len(package.jit.KERNELS) > 10
 """
     assert "Warning" not in run_python(program)

@@ -1,0 +1,1 @@
+"""The stages' work on single states and edges, in Numba. What concerns whole rules is in Python, above."""

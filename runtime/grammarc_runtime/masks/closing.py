@@ -1,0 +1,143 @@
+"""Closing the mask table: computing every entry that a matcher can ever look up.
+
+An entry belongs to a frame (see `tables`), and a counted state has a frame for each pair of counts. To keep
+those few, counts are *clamped*. The *horizon* is the length of the longest token, and so the most calls that
+one token can make. All counts beyond it give the same mask, and are replaced by UNBOUNDED. With a horizon of
+16, `x{0,1000}` needs frames for its last 16 counts, and one for all the others.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import chain, islice
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from grammarc_runtime.base.limits import Limits
+from grammarc_runtime.base.progress import progress_bar
+from grammarc_runtime.masks.engine import Engine
+from grammarc_runtime.tokens.tables import (
+    NOT_COUNTED,
+    TAIL_CALL,
+    UNBOUNDED,
+    Automaton,
+    CallSites,
+    Int64s,
+    MaskTable,
+    empty_table,
+)
+from grammarc_runtime.tokens.vocabulary import Vocabulary
+
+# Work is counted, not timed, so that where a table is cut off is reproducible.
+_WORK_PER_TABLE_BYTE = 2
+_SLICES = 16
+_BYTES_PER_COUNTED_FRAME = 512
+# Entries get cheaper as walks are memoized, so a table is given up only if it looks this far out of reach.
+_HOPELESS = 4
+
+
+def close_table(automaton: Automaton, vocabulary: Vocabulary, limits: Limits, progress: bool) -> MaskTable:
+    """It is partial if all of it would take more than `max_table_bytes`, or the work that goes with that."""
+    most_frames = limits.max_table_bytes // _BYTES_PER_COUNTED_FRAME
+    counted = sorted(islice(_counted_frames(automaton, vocabulary.longest_token), most_frames + 1))
+    frames = _Frames(automaton, np.array(counted, np.int64).reshape(-1, 3))
+    engine = Engine(automaton, empty_table(frames.counted.reshape(-1)), vocabulary, limits.max_table_bytes)
+    engine.want_closure(frames.on_top(), frames.call_sites())
+    most_work, closed = limits.max_table_bytes * _WORK_PER_TABLE_BYTE, False
+    with progress_bar("Computing masks", None, "entries", show=progress) as bar:
+        done = 0
+        while not closed and engine.work_done < most_work and not engine.is_full():
+            done_before, work_before = done, engine.work_done
+            closed = engine.close_table(-(-most_work // _SLICES))
+            done, bar.total = engine.entry_counts()
+            bar.update(done - done_before)
+            work_each = (engine.work_done - work_before) // (done - done_before + 1)
+            if done_before and (bar.total - done) * work_each > _HOPELESS * most_work:
+                break
+    return engine.export_table(complete=closed and len(counted) <= most_frames)
+
+
+def _rule_starts(automaton: Automaton) -> Int64s:
+    """The first state of each rule, and then the number of states. Rule 0 is the bottom of the stack."""
+    return np.unique(np.concatenate([[0, automaton.final.size], automaton.callee_state]))
+
+
+def _counted_frames(automaton: Automaton, horizon: int) -> Iterator[tuple[int, int, int]]:
+    """Each counted frame that a call can return to, clamped as `kernels.frames.clamp_frame` does."""
+    rule_starts, seen = _rule_starts(automaton), set()
+    for callee in np.flatnonzero(automaton.callee_maximum != NOT_COUNTED):
+        start = int(automaton.callee_state[callee])
+        end = rule_starts[np.searchsorted(rule_starts, start) + 1]
+        returns = np.unique(automaton.call_return[automaton.call_starts[start] : automaton.call_starts[end]])
+        needs = list(zip(returns.tolist(), automaton.calls_needed[returns].tolist(), strict=True))
+        minimum, maximum = int(automaton.callee_minimum[callee]), int(automaton.callee_maximum[callee])
+        for required, allowed in _clamped_counts(
+            minimum, maximum, horizon, int(automaton.calls_margin[start])
+        ):
+            if (start, required, allowed) not in seen:
+                seen.add((start, required, allowed))
+                yield from ((back, required, allowed) for back, needed in needs if needed <= allowed)
+
+
+def _clamped_counts(minimum: int, maximum: int, horizon: int, margin: int) -> Iterator[tuple[int, int]]:
+    """The calls still (required, allowed), after each number of calls that makes a difference."""
+    near_minimum = range(max(minimum - horizon, 1), minimum + 1)
+    near_maximum = range(max(maximum - horizon - margin, 1), maximum + 1) if maximum < UNBOUNDED else ()
+    for calls in chain([1], near_minimum, near_maximum):
+        required = max(minimum - calls, 0)
+        allowed = UNBOUNDED if maximum == UNBOUNDED else maximum - calls
+        yield (
+            UNBOUNDED if required > horizon else required,
+            UNBOUNDED if allowed >= horizon + margin else allowed,
+        )
+
+
+class _Frames:
+    """The frames of each state: those of `counted`, which is sorted, for a counted one, and else itself."""
+
+    def __init__(self, automaton: Automaton, counted: Int64s) -> None:
+        self._automaton, self.counted = automaton, counted
+        states, rule_starts = automaton.final.size, _rule_starts(automaton)
+        self._rules = rule_starts.size - 1
+        self._rule_of_state = np.repeat(np.arange(self._rules), np.diff(rule_starts))
+        counted_starts = automaton.callee_state[automaton.callee_maximum != NOT_COUNTED]
+        rule_is_counted = np.zeros(self._rules, bool)
+        rule_is_counted[self._rule_of_state[counted_starts]] = True
+        is_counted, counts = (
+            rule_is_counted[self._rule_of_state],
+            np.bincount(counted[:, 0], minlength=states),
+        )
+        self._first = np.where(is_counted, states + np.cumsum(counts) - counts, np.arange(states))
+        self._count = np.where(is_counted, counts, 1)
+
+    def on_top(self) -> Int64s:
+        """Those that can be on top of a stack between tokens."""
+        automaton = self._automaton
+        entered = np.zeros(automaton.final.size, bool)
+        entered[automaton.start] = entered[automaton.edge_target] = True
+        entered[automaton.call_return[automaton.call_return != TAIL_CALL]] = True
+        reads_on = np.diff(automaton.edge_starts) + np.diff(automaton.call_starts) > 0
+        return self._of(np.flatnonzero(entered & reads_on))
+
+    def call_sites(self) -> CallSites:
+        automaton, rule_of_state = self._automaton, self._rule_of_state
+        called = rule_of_state[automaton.callee_state[automaton.call_callee]]
+        calling = np.repeat(rule_of_state, np.diff(automaton.call_starts))
+        is_tail = automaton.call_return == TAIL_CALL
+        return_starts, returns = self._by_rule(called[~is_tail], automaton.call_return[~is_tail])
+        tail_starts, tail_callers = self._by_rule(called[is_tail], calling[is_tail])
+        frames_before = np.concatenate([[0], np.cumsum(self._count[returns])])
+        arrays = (rule_of_state, frames_before[return_starts], self._of(returns), tail_starts, tail_callers)
+        return CallSites(*(array.astype(np.int32) for array in arrays))
+
+    def _of(self, states: Int64s) -> Int64s:
+        counts = self._count[states]
+        shifts: Int64s = np.repeat(self._first[states] - (np.cumsum(counts) - counts), counts)
+        return shifts + np.arange(shifts.size)
+
+    def _by_rule(self, rules: Int64s, values: NDArray[Any]) -> tuple[Int64s, Int64s]:
+        """Where each rule's distinct values start, and all of them, end to end."""
+        pairs = np.unique(rules << 32 | values)
+        return np.searchsorted(pairs >> 32, np.arange(self._rules + 1)), pairs & 0xFFFFFFFF
