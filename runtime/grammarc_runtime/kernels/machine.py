@@ -28,6 +28,8 @@ class Stacks:
     distance: Int64Vector
     visited: Int64Vector
     closures: int
+    # What `machine.work` leaves out: the cost of each symbol read, and of each stack set looked up.
+    overhead: int
     # Scratch space for one step.
     items: Int64Vector
     moved: Int64Vector
@@ -89,6 +91,53 @@ class Walks:
     patch: Int64Vector
 
 
+class FreshRows:
+    """See `fresh_rows`. `path` has the row at each depth of the trie."""
+
+    cells: Int32Vector
+    states: Keys
+    path: Int32Vector
+
+
+class Shortest:
+    """The shortest stacks of the stack sets in `sets` (see `shortest`)."""
+
+    sets: Keys
+    stack: Int32Vector
+    # A hash of the stack's frames. Ties go by this, as the numbers of states depend on what came before.
+    fingerprint: Int64Vector
+    most_required: Int32Vector
+    waiting: Int64Vector
+
+
+class Charged:
+    """States that have been worked on, with the effort that each took and the last round that paid for it."""
+
+    states: Keys
+    effort: Int64Vector
+    paid_in: Int64Vector
+
+
+class Endings:
+    """Greedy endings (see `endings`). A *round* is one call of `measure_endings`."""
+
+    # For each state that a token has been chosen from: that token, and the state after it.
+    searches: Charged
+    token: Int32Vector
+    after_token: Int32Vector
+    # For each state on an ending: the search that gives its token, and the next state on it.
+    links: Charged
+    search: Int32Vector
+    target: Int32Vector
+    # The length of the link's ending. It is known only to the round that paid for the link.
+    length: Int64Vector
+    round: int
+    spent: int
+    path: Int64Vector
+    # For each state, where it was last put in a list of successors.
+    place: Int32Vector
+
+
 class Memo:
     """What the matcher has worked out about parser states."""
 
@@ -102,10 +151,9 @@ class Memo:
     pending: Keys
     token_sets: Int64Vector
     patched_words: Int32Vector
-    # For each parser state: where the first token of its greedy ending leads, that token, and the length.
-    ending_next: Int32Vector
-    ending_token: Int32Vector
-    ending_length: Int64Vector
+    rows: FreshRows
+    shortest: Shortest
+    endings: Endings
 
 
 class Machine:
@@ -135,5 +183,6 @@ def bytes_used(machine: Machine) -> int:
     stacks, table, memo = machine.stacks, machine.table, machine.memo
     parser = list_bytes(stacks.sets) + list_bytes(stacks.counted_frames) + 36 * stacks.distance.size
     remembered = 24 * memo.move_target.size + 8 * memo.recipes.size
+    remembered += 40 * memo.shortest.stack.size + 100 * memo.endings.target.size
     masks = list_bytes(table.token_sets) + list_bytes(table.exit_sets) + 4 * table.bases.size
     return parser + remembered + masks + 20 * table.wanted.keys.size + 36 * table.entry_tokens.size

@@ -37,7 +37,7 @@ from grammarc_runtime.tokens.tables import (
     Int32s,
 )
 
-# What `fill_row` returns.
+# What `fill_row` returns. With BUDGET_TIGHT the row holds the grammar's own mask, still to be narrowed.
 FILLED = 0
 BAD_BITMASK = 1
 ENTRIES_WANTED = 2
@@ -138,7 +138,7 @@ def _add_token_set(machine: Machine, tokens: int, mask: Int32s, overwrite: bool)
 
 
 @inner
-def allow_ending(machine: Machine, state: int, mask: Int32s) -> None:
+def _allow_ending(machine: Machine, state: int, mask: Int32s) -> None:
     if machine.stacks.distance[state] == 0:
         for index in range(machine.end_tokens.size):
             token = machine.end_tokens[index]
@@ -157,15 +157,13 @@ def fill_row(machine: Machine, state: int, tokens_left: int, bitmask: Int32Rows,
         recipe = make_recipe(machine, state)
         if recipe == UNKNOWN:
             return ENTRIES_WANTED
-    if memo.recipes[recipe] >= tokens_left:
-        return BUDGET_TIGHT
     count = memo.recipes[recipe + 1]
     for index in range(count):
         _add_token_set(machine, memo.recipes[recipe + 2 + index], mask, index == 0)
     for word in range(machine.mask_words if count > 0 else 0, mask.size):
         mask[word] = 0
-    allow_ending(machine, state, mask)
-    return FILLED
+    _allow_ending(machine, state, mask)
+    return FILLED if memo.recipes[recipe] < tokens_left else BUDGET_TIGHT
 
 
 @kernel

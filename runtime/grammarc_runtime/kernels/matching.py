@@ -20,6 +20,7 @@ from grammarc_runtime.kernels.machine import (
     DEAD,
     ENDED,
     ENDED_BY_NAME,
+    UNKNOWN,
     Machine,
     bytes_used,
     machine_at,
@@ -151,6 +152,16 @@ def move(machine: Machine, state: int, token: int) -> int:
     push(memo.move_target, target)
     add_key(memo.moves, pair(state, token))
     return target
+
+
+@inner
+def surely_fits(machine: Machine, state: int, target: int, tokens_left: int) -> bool:
+    """Whether a move is known to leave room to finish, without a look at the target's ending."""
+    memo = machine.memo
+    if machine.stacks.distance[target] < tokens_left:
+        return True
+    recipe = memo.recipe_of[state] if state < memo.recipe_of.size else UNKNOWN
+    return recipe != UNKNOWN and max(memo.recipes[recipe], 0) < tokens_left
 
 
 @kernel

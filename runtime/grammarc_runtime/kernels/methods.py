@@ -36,7 +36,7 @@ class _MatcherSlots:
     _address: int
     _compiled: int
     _engine: int
-    _left: int
+    _max_tokens: int
     _states: int
     _tokens: int
 
@@ -84,6 +84,15 @@ def _last_number(numbers: int) -> int:
 
 
 @inner
+def _tokens_left(slots: _MatcherSlots) -> int:
+    """`Matcher._left`, or less than 0 if the plain method has to work it out."""
+    if slots._max_tokens == _none():
+        return masking.NO_BUDGET
+    taken: int = cpython.list_size(slots._tokens) if slots._tokens else -1
+    return _number(slots._max_tokens) - taken if taken >= 0 else -1
+
+
+@inner
 def _append(numbers: int, value: int) -> bool:
     number = cpython.new_number(value)
     appended: bool = number != 0 and cpython.list_append(numbers, number) == 0
@@ -112,10 +121,11 @@ def advance(matcher: int, arguments: Any, count: int, keywords: int) -> int:
         token, slots = _number(arguments[0]), _matcher_at(matcher + OBJECT_HEAD)
         address, state = _number(slots._address), _last_number(slots._states)
         if address > 0 and state > 0 and slots._tokens != 0:
-            target = matching.move(machine_at(address), state, token)
+            machine = machine_at(address)
+            target = matching.move(machine, state, token)
             if target == DEAD:
                 return _new_reference(_false())
-            if target > DEAD:
+            if target > DEAD and matching.surely_fits(machine, state, target, _tokens_left(slots)):
                 appended = _append(slots._states, target) and _append(slots._tokens, token)
                 return _new_reference(_true()) if appended else 0
     return _call_method(_plain_advance(), matcher, arguments, count, keywords)
@@ -124,7 +134,7 @@ def advance(matcher: int, arguments: Any, count: int, keywords: int) -> int:
 def fill_bitmask(matcher: int, arguments: Any, count: int, keywords: int) -> int:
     if 1 <= count <= 2 and not keywords:
         row, slots = _number(arguments[1]) if count == 2 else 0, _matcher_at(matcher + OBJECT_HEAD)
-        address, left, state = _number(slots._address), _number(slots._left), _last_number(slots._states)
+        address, left, state = _number(slots._address), _tokens_left(slots), _last_number(slots._states)
         if address > 0 and state > 0 and left >= 0 and _is_bitmask(arguments[0]):
             array = _array_at(arguments[0] + OBJECT_HEAD)
             shape = _shape_at(array.shape)
@@ -165,7 +175,7 @@ def _pass_self_test(matcher: Any, advance: Any, fill_bitmask: Any) -> bool:
     lent = [
         (machine.token_offsets, np.zeros(4, np.int32)),
         (machine.end_tokens, np.array([2], np.int32)),
-        (machine.stacks.distance, np.zeros(2, np.int64)),
+        (machine.stacks.distance, np.zeros(6, np.int64)),
         (machine.memo.recipe_of, np.zeros(2, np.int32)),
         (machine.memo.recipes, np.zeros(2, np.int64)),
         (machine.memo.moves.keys, np.array([1 << 32 | 2], np.int64)),
@@ -173,7 +183,8 @@ def _pass_self_test(matcher: Any, advance: Any, fill_bitmask: Any) -> bool:
     ]
     for vector, array in lent:
         vector.borrow(array)
-    matcher._address, matcher._left, matcher._states, matcher._tokens = ctypes.addressof(machine), 9, [1], []
+    matcher._address, matcher._max_tokens = ctypes.addressof(machine), 9
+    matcher._states, matcher._tokens = [1], []
     bitmask = np.full((2, 2), -1, np.int32)
     try:
         outcome = [fill_bitmask(matcher, bitmask, 1), advance(matcher, 2), matcher._states, matcher._tokens]

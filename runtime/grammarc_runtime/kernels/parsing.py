@@ -31,11 +31,14 @@ from grammarc_runtime.kernels.records import Int64Vector
 from grammarc_runtime.tokens.tables import BOTTOM_STATE, NOT_COUNTED, TAIL_CALL, UNBOUNDED, UNREACHABLE
 
 _ITEM_WORK = 4
+_SYMBOL_EFFORT = 16
+_LOOKUP_EFFORT = 24
 
 
 @inner
 def intern_stacks(machine: Machine, items: Int64Vector) -> int:
     stacks = machine.stacks
+    stacks.overhead += _LOOKUP_EFFORT
     number = intern_list(stacks.sets, items)
     if number == stacks.distance.size:
         distance = UNREACHABLE
@@ -57,17 +60,78 @@ def is_complete(machine: Machine, state: int) -> bool:
 
 
 @inner
-def _covers(machine: Machine, wider: int, narrower: int) -> bool:
-    if low_of(wider) != low_of(narrower):
-        return False
-    state, required, allowed = unpack_frame(machine, high_of(wider))
-    other_state, other_required, other_allowed = unpack_frame(machine, high_of(narrower))
-    return state == other_state and required <= other_required and allowed >= other_allowed
+def effort(machine: Machine) -> int:
+    """A clock that follows time more closely than `machine.work` does, where steps are many."""
+    return machine.work + machine.stacks.overhead
+
+
+@inner
+def _can_widen(machine: Machine, frame: int) -> bool:
+    """Whether the frame may be allowed more calls, and still have masks.
+
+    A complete table has only the counts that a rule's own bounds lead to. Those do for any wider frame if
+    the bounds are so far apart that no token can reach both.
+    """
+    state, required, allowed = unpack_frame(machine, frame)
+    far_apart = allowed - required >= machine.longest_token + machine.automaton.calls_margin[state]
+    return far_apart or allowed == UNBOUNDED or not machine.table.complete
+
+
+@inner
+def _comes_after(machine: Machine, item: int, other: int) -> bool:
+    """The order of counted items by the stack set beneath, then state, then counts, the widest first."""
+    if low_of(item) != low_of(other):
+        return low_of(item) > low_of(other)
+    state, required, allowed = unpack_frame(machine, high_of(item))
+    other_state, other_required, other_allowed = unpack_frame(machine, high_of(other))
+    if state != other_state:
+        return state > other_state
+    return required > other_required or (required == other_required and allowed < other_allowed)
+
+
+@inner
+def _sort_by_counts(machine: Machine, items: Int64Vector, first: int) -> None:
+    """Shell sort, from `first` on."""
+    gap = items.size - first
+    while gap > 1:
+        gap = (gap + 1) // 3
+        for index in range(first + gap, items.size):
+            item = items[index]
+            while index >= first + gap and _comes_after(machine, items[index - gap], item):
+                items[index] = items[index - gap]
+                index -= gap
+            items[index] = item
+
+
+@inner
+def _join_counts(machine: Machine, items: Int64Vector, first: int) -> None:
+    """Join the items from `first` on, which are counted, where only their counts differ and those touch.
+
+    A frame's counts are a range: how many more calls it may make. So 3 to 9 and 4 to 10 are 3 to 10, and
+    `(word " "?){300,500}` keeps one item where it would have one for each number of words.
+    """
+    machine.work += 2 * _ITEM_WORK * (items.size - first)
+    _sort_by_counts(machine, items, first)
+    last = first
+    for index in range(first + 1, items.size):
+        item, beneath = items[index], low_of(items[last])
+        state, required, allowed = unpack_frame(machine, high_of(items[last]))
+        next_state, next_required, next_allowed = unpack_frame(machine, high_of(item))
+        alike = low_of(item) == beneath and next_state == state
+        if alike and next_allowed <= allowed:
+            continue
+        if alike and next_required <= allowed + 1 and _can_widen(machine, high_of(items[last])):
+            items[last] = pair(make_frame(machine, state, required, next_allowed), beneath)
+        else:
+            last += 1
+            items[last] = item
+    items.size = last + 1
+    sort_unique(items)
 
 
 @inner
 def _normalize(machine: Machine, items: Int64Vector) -> None:
-    """Sort, and drop each counted item that another covers, so that `(word " "?){0,n}` keeps one count."""
+    """Sort, drop repeats and join counts, so that equal sets of stacks are mostly equal lists."""
     machine.work += _ITEM_WORK * items.size
     sort_unique(items)
     first_counted = items.size
@@ -76,20 +140,10 @@ def _normalize(machine: Machine, items: Int64Vector) -> None:
     if items.size - first_counted < 2:
         return
     for index in range(first_counted, items.size):
-        if items[index] < 0:
-            continue
-        _, required, allowed = unpack_frame(machine, high_of(items[index]))
-        if required == 0 or allowed == UNBOUNDED:
-            machine.work += items.size - first_counted
-            for other in range(first_counted, items.size):
-                if other != index and items[other] >= 0 and _covers(machine, items[index], items[other]):
-                    items[other] = -1
-    kept = first_counted
-    for index in range(first_counted, items.size):
-        if items[index] >= 0:
-            items[kept] = items[index]
-            kept += 1
-    items.size = kept
+        _, required, _ = unpack_frame(machine, high_of(items[index]))
+        if required == 0 or _can_widen(machine, high_of(items[index])):
+            _join_counts(machine, items, first_counted)
+            return
 
 
 @inner
@@ -194,6 +248,7 @@ def read_symbol(machine: Machine, symbol: int) -> None:
         _expand(
             machine, make_frame(machine, automaton.callee_state[callee], required, allowed), beneath, symbol
         )
+    stacks.overhead += _SYMBOL_EFFORT + _ITEM_WORK * (stacks.items.size + stacks.callers.size)
     _settle(machine)
 
 

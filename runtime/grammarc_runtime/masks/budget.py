@@ -1,63 +1,67 @@
 """Matchers that always finish within a number of tokens.
 
-A token is allowed if the greedy ending after it fits (see `kernels.endings`). Where even the first greedy
-ending is too long, a search looks for a shorter sentence, and the next token of that is allowed too.
+A token is allowed if the greedy ending after it fits (see `kernels.endings`), as far as a bounded effort can
+tell. So that a mask is never empty, a matcher also has a plan, an ending that is known to fit, whose next
+token is always allowed. Mostly that is the greedy ending of its own state. Otherwise it is a *course*:
+
+- a short sentence that a search has found, where even the first greedy ending is too long;
+- the greedy ending of an earlier state, whose tokens have been taken since, where that is the shorter. This
+  can happen once a costly state has been simplified.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
 from grammarc_runtime.base.errors import BudgetError
-from grammarc_runtime.kernels import endings, matching
-from grammarc_runtime.kernels.machine import DEAD, ENDED, ENDED_BY_NAME
+from grammarc_runtime.kernels import matching
+from grammarc_runtime.kernels.endings import note_longest_ending
+from grammarc_runtime.kernels.machine import DEAD, ENDED, ENDED_BY_NAME, UNKNOWN
+from grammarc_runtime.kernels.successors import keep_fitting
+from grammarc_runtime.masks import endings
 from grammarc_runtime.masks.buffers import Logits, best_logits
-from grammarc_runtime.masks.engine import Engine
+from grammarc_runtime.masks.endings import Measured, Plan
 from grammarc_runtime.masks.matcher import Matcher, _replayed
-from grammarc_runtime.tokens.tables import LONE_BYTE_COST, UNBOUNDED, Int32s
+from grammarc_runtime.tokens.tables import LONE_BYTE_COST, Int32s
 
 if TYPE_CHECKING:
     from grammarc_runtime.masks.compiled import CompiledGrammar
 
-# The search for a short sentence is as wide and as deep as `max_budget_work` pays for, at these prices.
-_WORK_PER_STATE = 50_000
-_WORK_PER_TOKEN = 24_414
-_ENDING_SLICE = 16
+
+class _Course(NamedTuple):
+    """Tokens that finish the text, from the point where `start` had been taken."""
+
+    start: int
+    tokens: tuple[int, ...]
+    is_greedy: bool
 
 
 class BudgetMatcher(Matcher):
-    __slots__ = ("_forced_at", "_max_tokens", "_sentence")
+    __slots__ = ("_courses", "_forced_at")
 
     def __init__(self, compiled: CompiledGrammar, max_tokens: int) -> None:
         super().__init__(compiled)
-        self._max_tokens = self._left = min(max_tokens, LONE_BYTE_COST - 1)
-        self._sentence: tuple[int, ...] = ()
+        self._max_tokens = most = min(max_tokens, LONE_BYTE_COST - 1)
+        # Only the last can be in use. The others are for rolling back.
+        self._courses: tuple[_Course, ...] = ()
         # How many tokens had been taken when the budget first changed the choice of the next.
         self._forced_at: int | None = None
-        if not self._fits(self._state, self._left):
+        work = compiled._limits.max_budget_work
+        if self._distance > most and endings.ending_length(self._engine, self._state, most, work) > most:
             sentence = compiled._short_sentence
             if sentence is None or len(sentence) > max_tokens:
                 raise self._refusal(sentence)
-            self._sentence = sentence
+            self._courses = (_Course(0, sentence, is_greedy=False),)
 
     @property
     def forced(self) -> bool:
         return self._forced_at is not None
 
-    def advance(self, token: int) -> bool:
-        state = self._state_after(token)
-        if state not in (DEAD, ENDED):
-            if not self._fits(state, self._left - 1) and token != self._next_in_sentence():
-                self._note_forced()
-                return False
-            self._left -= 1
-        return self._take(token, state)
-
     def fork(self) -> Self:
         twin = super().fork()
-        twin._max_tokens, twin._sentence, twin._forced_at = self._max_tokens, self._sentence, self._forced_at
+        twin._courses, twin._forced_at = self._courses, self._forced_at
         return twin
 
     __copy__ = fork
@@ -71,10 +75,8 @@ class BudgetMatcher(Matcher):
 
     def rollback(self, n: int = 1) -> None:
         super().rollback(n)
-        counted = len(self._tokens)
-        while self._states[counted] == ENDED:
-            counted -= 1
-        self._left = max(self._max_tokens - counted, 0)
+        while self._courses and self._courses[-1].is_greedy and self._courses[-1].start >= len(self._tokens):
+            self._courses = self._courses[:-1]
         # A mask made at this very point may still be in use, as it is in speculative decoding.
         if self._forced_at is not None and self._forced_at > len(self._tokens):
             self._forced_at = None
@@ -82,6 +84,10 @@ class BudgetMatcher(Matcher):
     def reset(self) -> None:
         super().reset()
         self._forced_at = None
+
+    @property
+    def _distance(self) -> int:
+        return matching.distance_of(self._address, self._state)
 
     def _note_forced(self) -> None:
         if self._forced_at is None:
@@ -92,26 +98,65 @@ class BudgetMatcher(Matcher):
         # With no room left to count an optional named end token, it ends the text like any other.
         return ENDED if state == ENDED_BY_NAME and self._left == 0 and self.is_complete else state
 
-    def _fits(self, state: int, tokens: int) -> bool:
-        if matching.distance_of(self._address, state) <= tokens:
-            return True
-        self._engine.need_trie()
-        return endings.ending_length(self._address, state, tokens) <= tokens
+    def _take(self, token: int, state: int) -> bool:
+        if state not in (DEAD, ENDED) and matching.distance_of(self._address, state) >= self._left:
+            measured, planned = self._measure(np.array([state], np.int32))
+            if measured.lengths[0] >= self._left:
+                if token != planned:
+                    self._note_forced()
+                    return False
+                if self._course() is None and measured.plan_length <= self._left:
+                    ending = endings.ending_tokens(self._engine, self._state, measured.plan_length)
+                    self._courses += (_Course(len(self._tokens), ending, is_greedy=True),)
+        return super()._take(token, state)
 
-    def _next_in_sentence(self) -> int | None:
-        taken = len(self._tokens)
-        on_course = taken < len(self._sentence) and self._sentence[:taken] == self.tokens
-        return self._sentence[taken] if on_course else None
+    def _course(self) -> _Course | None:
+        """The course that the text is on, if any of it remains."""
+        for course in self._courses[-1:]:
+            taken = len(self._tokens) - course.start
+            if taken < len(course.tokens) and course.tokens[:taken] == tuple(self._tokens[course.start :]):
+                return course
+        return None
+
+    def _measure(self, states: Int32s) -> tuple[Measured, int | None]:
+        """Measure the endings of states that are one token on, and return also the plan's next token."""
+        course, distance = self._course(), self._distance
+        if course is None:
+            # A state that fits byte by byte still does after the first token of its ending.
+            plan = Plan(self._state, 1 if distance <= self._left else self._left)
+        else:
+            plan = Plan(self._states[course.start], len(course.tokens) if course.is_greedy else 0)
+        measured = endings.measure(self._engine, plan, states, self._left - 1)
+        if course is not None:
+            return measured, course.tokens[len(self._tokens) - course.start]
+        # Only a damaged file can leave an unfinished text with no plan.
+        has_plan = distance > 0 and min(distance, measured.plan_length) <= self._left
+        token = int(measured.plan_tokens[0])
+        return measured, token if has_plan and token != UNKNOWN else None
 
     def _fill_within_budget(self, mask: Int32s, logits: Logits | None) -> None:
-        self._engine.need_trie()
-        successors = np.empty(len(self._engine.vocabulary), np.int32)
-        endings.fill_within(self._address, self._state, self._left, successors, mask)
-        if (token := self._next_in_sentence()) is not None:
+        unbudgeted = mask.copy()
+        if self._left == 0:
+            mask[:], sure = 0, self._engine.vocabulary.end_tokens
+        else:
+            sure = self._narrow(mask)
+        for token in sure:
             mask.view(np.uint32)[token >> 5] |= 1 << (token & 31)
-        removed = self.without_budget()._mask(mask.size) & ~mask
+        removed = unbudgeted & ~mask
         if removed.any() and (logits is None or _prefers(logits, removed, mask)):
             self._note_forced()
+
+    def _narrow(self, mask: Int32s) -> tuple[int, ...]:
+        """Remove the tokens that are not found to fit, and return those that must be allowed regardless."""
+        found = endings.successors_of(self._engine, self._state, mask)
+        measured, planned = self._measure(found.states)
+        longest = int(measured.lengths.max(initial=0))
+        # Not if it took the plan's help: a matcher with another plan might not get as far.
+        if measured.effort <= endings.ENDINGS_EFFORT:
+            note_longest_ending(self._address, self._state, longest)
+        if longest >= self._left:
+            keep_fitting(found.choices, measured.lengths, self._left - 1, mask)
+        return () if planned is None else (planned,)
 
     def _refusal(self, sentence: tuple[int, ...] | None) -> BudgetError:
         problem = f"no sentence of the grammar was found to fit in max_tokens={self._max_tokens}"
@@ -123,53 +168,3 @@ class BudgetMatcher(Matcher):
 
 def _prefers(logits: Logits, removed: Int32s, kept: Int32s) -> bool:
     return bool((best_logits(logits, removed) > best_logits(logits, kept)).any())
-
-
-def find_short_sentence(engine: Engine, work: int) -> tuple[int, ...] | None:
-    """The shortest sentence that a bounded breadth-first search finds; the very shortest, if it is small.
-
-    Each level keeps the states nearest to an end. The result depends only on the grammar and vocabulary.
-    """
-    engine.need_trie()
-    longest = min(work // _WORK_PER_TOKEN, UNBOUNDED)
-    best = _greedy_ending(engine, engine.start, longest, work)
-    most = longest if best is None else len(best) - 1
-    level: list[tuple[int, tuple[int, ...], int]] = [(0, (), engine.start)]
-    seen, states_left = {engine.start}, work // _WORK_PER_STATE
-    while level and states_left > 0 and (depth := len(level[0][1])) < most:
-        following = []
-        for _, tokens, state in sorted(level)[: max(states_left // min(most - depth, 8), 1)]:
-            states_left -= 1
-            for token, target in _distinct_moves(engine, state):
-                if engine.work_done > work:
-                    return best
-                distance, room = matching.distance_of(engine.address, target), most - depth - 1
-                if target in seen or room * engine.vocabulary.longest_token < distance < LONE_BYTE_COST:
-                    continue
-                seen.add(target)
-                following.append((distance, (*tokens, token), target))
-                if (ending := _greedy_ending(engine, target, room, work)) is not None:
-                    best = (*tokens, token, *ending)
-                    most = len(best) - 1
-        level = following
-    return best
-
-
-def _distinct_moves(engine: Engine, state: int) -> list[tuple[int, int]]:
-    """Each state that a token leads to, with the first such token."""
-    successors = np.empty(len(engine.vocabulary), np.int32)
-    endings.write_successors(engine.address, state, successors)
-    tokens = np.flatnonzero(successors)
-    firsts = np.sort(tokens[np.unique(successors[tokens], return_index=True)[1]])
-    return list(zip(firsts.tolist(), successors[firsts].tolist(), strict=True))
-
-
-def _greedy_ending(engine: Engine, state: int, most: int, work: int) -> tuple[int, ...] | None:
-    tried = min(most, _ENDING_SLICE)
-    while (length := endings.ending_length(engine.address, state, tried)) > most:
-        if tried == most or engine.work_done > work:
-            return None
-        tried = min(most, tried + _ENDING_SLICE)
-    tokens = np.empty(length, np.int32)
-    endings.write_ending(engine.address, state, tokens)
-    return tuple(tokens.tolist())

@@ -127,7 +127,7 @@ class CompiledGrammar:
 
     @cached_property
     def _short_sentence(self) -> tuple[int, ...] | None:
-        from grammarc_runtime.masks.budget import find_short_sentence
+        from grammarc_runtime.masks.endings import find_short_sentence
 
         # A new engine, so that how far the search gets does not depend on what has been memoized.
         return find_short_sentence(self._new_engine(), self._limits.max_budget_work)

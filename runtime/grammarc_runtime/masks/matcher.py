@@ -30,14 +30,14 @@ MOST_FORCED_BYTES = 1 << 16
 class Matcher:
     """The tokens taken so far, and which may come next. Get one from `CompiledGrammar.matcher`."""
 
-    # _states[i] is the parser state after i tokens, and _left the budget that remains.
+    # _states[i] is the parser state after i tokens, and _max_tokens is None if there is no budget.
     # `kernels.methods` reads those, _tokens and the engine's _address, and lists the same slots.
-    __slots__ = ("_address", "_compiled", "_engine", "_left", "_states", "_tokens")
+    __slots__ = ("_address", "_compiled", "_engine", "_max_tokens", "_states", "_tokens")
 
     def __init__(self, compiled: CompiledGrammar) -> None:
         self._compiled = compiled
         self._tokens: list[int] = []
-        self._left = NO_BUDGET
+        self._max_tokens: int | None = None
         self._enter(compiled._current_engine())
 
     def fill_bitmask(self, bitmask: Int32s, row: int = 0) -> None:
@@ -113,13 +113,14 @@ class Matcher:
     def without_budget(self) -> Matcher:
         """Internal: a matcher at the same point, whose masks are the grammar's alone."""
         twin = self._copy_as(Matcher)
-        twin._left = NO_BUDGET
+        twin._max_tokens = None
         return twin
 
     def _copy_as(self, kind: type[_Kind]) -> _Kind:
         twin = object.__new__(kind)
         twin._compiled, twin._engine, twin._address = self._compiled, self._engine, self._address
-        twin._left, twin._states, twin._tokens = self._left, self._states.copy(), self._tokens.copy()
+        twin._max_tokens = self._max_tokens
+        twin._states, twin._tokens = self._states.copy(), self._tokens.copy()
         return twin
 
     __copy__ = fork
@@ -144,6 +145,11 @@ class Matcher:
     @property
     def _state(self) -> int:
         return self._states[-1]
+
+    @property
+    def _left(self) -> int:
+        """The budget that remains. End tokens are counted too, as no more is needed after one."""
+        return NO_BUDGET if self._max_tokens is None else max(self._max_tokens - len(self._tokens), 0)
 
     def _take(self, token: int, state: int) -> bool:
         if state != DEAD:
@@ -174,6 +180,7 @@ class Matcher:
         return bitmask.reshape(-1)
 
     def _fill_within_budget(self, mask: Int32s, logits: Logits | None) -> None:
+        """Narrow the grammar's own mask, in place."""
         raise NotImplementedError
 
 

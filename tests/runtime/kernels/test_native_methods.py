@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from hypothesis import given, strategies as st
+from hypothesis import given, reject, strategies as st
 
 import grammarc
 from grammarc_fuzz import grammars, vocabularies
@@ -28,8 +28,26 @@ def test_both_ways_in_agree(text, vocabulary, tokens):
     assert native.tokens == plain.tokens
 
 
-def test_usual_calls_run_no_python_and_others_do():
-    matcher, bitmask = grammarc.compile('root ::= "a"*', VOCABULARY).matcher(), np.zeros((1, 9), np.int32)
+@given(grammars(tokens=True), vocabularies(), st.lists(st.integers(0, 32), max_size=40), st.integers(0, 8))
+def test_both_ways_in_agree_under_a_budget(text, vocabulary, tokens, budget):
+    compiled = compile_or_reject(text, vocabulary, limits=grammarc.Limits(max_budget_work=10**6))
+    try:
+        native, plain = compiled.matcher(max_tokens=budget), compiled.matcher(max_tokens=budget)
+    except grammarc.BudgetError:
+        reject()
+    for token in tokens:
+        first, second = np.full((2, 1, 3), -1, np.int32)
+        assert native.fill_bitmask(first) is plain.fill_bitmask(bitmask=second) is None
+        assert (first == second).all()
+        token %= len(vocabulary)
+        assert native.advance(token) is plain.advance(token=token)
+    assert (native.tokens, native.forced) == (plain.tokens, plain.forced)
+
+
+@pytest.mark.parametrize("budget", [None, 5])
+def test_usual_calls_run_no_python_and_others_do(budget):
+    matcher = grammarc.compile('root ::= "a"*', VOCABULARY).matcher(max_tokens=budget)
+    bitmask = np.zeros((1, 9), np.int32)
     token, called = np.int64(97), []
     sys.setprofile(lambda frame, event, _: event == "call" and called.append(frame.f_code.co_name))
     try:
