@@ -130,12 +130,13 @@ class Engine:
 
 class Grammarc(Engine):
     refusals = (grammarc.GrammarcError,)
+    max_tokens = None
 
     def compile(self, source, syntax):
         return grammarc.compile(source, self.tokenizer.vocabulary, syntax=syntax)
 
     def start(self, compiled):
-        matcher = compiled.matcher()
+        matcher = compiled.matcher(max_tokens=self.max_tokens)
         return Calls(matcher.fill_bitmask, (self.bitmask, 0), matcher.advance, lambda: matcher.is_complete)
 
 

@@ -9,6 +9,7 @@ Ratios are grammarc's time over the other engine's, on the steps that both of th
 
 import argparse
 import json
+import pickle
 import statistics
 import sys
 import tempfile
@@ -21,6 +22,9 @@ import numpy as np
 from engines import PEERS, print_table
 
 import grammarc
+
+# A budget that is not tight is this many times the tokens of the document.
+_SPARE_BUDGET = 4
 
 
 @dataclass
@@ -127,6 +131,20 @@ def saved_file(compiled, bitmask, repeats):
         return {"saved_bytes": path.stat().st_size, "load_ms": statistics.median(seconds) * 1e3}
 
 
+def under_a_budget(workload, compiled, tokenizer, repeats):
+    """The mean first-pass step with a budget that is not tight, over the same with none."""
+    engine, data = engines.Grammarc(tokenizer), pickle.dumps(compiled)
+    runs = {spare: Run() for spare in (None, _SPARE_BUDGET)}
+    for _ in range(max(repeats, 5)):
+        for spare, run in runs.items():
+            fresh, walks = pickle.loads(data), []
+            for tokens in workload.documents:
+                engine.max_tokens = spare and spare * len(tokens)
+                walks.append(engine.walk(fresh, tokens))
+            run.passes.append(walks)
+    return {"budget_ratio": ratios(runs[_SPARE_BUDGET], runs[None]).get("mean_ratio")}
+
+
 def agreement(workload, tokenizer, our_masks, peer, run):
     """How the peer's masks compare with ours on text tokens, with the first difference in each direction."""
     pieces = tokenizer.pieces
@@ -156,6 +174,7 @@ def measure(workload, racers, tokenizer, arguments):
     if ours is None or ours.refusal:
         return results
     results["grammarc"] |= saved_file(ours.compiled, racers["grammarc"].bitmask, arguments.repeat)
+    results["grammarc"] |= under_a_budget(workload, ours.compiled, tokenizer, arguments.repeat)
     our_masks = [list(racers["grammarc"].masks(ours.compiled, tokens)) for tokens in workload.documents]
     for name, run in runs.items():
         if not run.refusal:
@@ -188,6 +207,11 @@ def report(workloads, names):
         each("mean_us"),
         to_fastest_peer("mean_ratio"),
         each("mean_ratio", ["floor"]),
+    )
+    table(
+        f"Mean step with max_tokens at {_SPARE_BUDGET} times the document's tokens",
+        ["with it / without it"],
+        each("budget_ratio", ["grammarc"]),
     )
     table(
         "99th percentile step, µs",
