@@ -1,18 +1,19 @@
 """GBNF, llama.cpp's grammar format: text -> Grammar.
 
-Lark's LALR parser builds a tree, which is folded into expressions from the leaves up. Neither step
-recurses, so nesting may be as deep as memory allows.
+The text is cut into lexemes, which are checked and then folded into expressions. Neither step recurses, so
+nesting may be as deep as memory allows.
+
+    rule: NAME DEFINE alternatives BREAK
+    alternatives: item* (BAR item*)*
+    item: NAME | LITERAL | CLASS | TOKEN | DOT | OPEN alternatives CLOSE | item QUANTIFIER
 """
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
-from functools import cache
-from typing import NamedTuple
-
-import lark
-from lark.visitors import Transformer_NonRecursive
+from collections.abc import Callable
+from itertools import chain
+from typing import TypeAlias
 
 from grammarc.grammar import Grammar, Rule
 from grammarc.grammar.expressions import (
@@ -32,36 +33,28 @@ from grammarc_runtime.base.errors import ArgumentError, GrammarError, GrammarWar
 from grammarc_runtime.base.limits import Limits
 from grammarc_runtime.base.suggestions import did_you_mean, nearest
 
-# The parser sees only the line breaks that end a rule; `_GbnfParser._lexemes` drops the others.
-_GBNF = r"""
-start: (rule BREAK)*
-rule: NAME DEFINE alternatives
-alternatives: items (_BAR items)*
-items: _item*
-_item: reference | literal | characters | token | any | group | repeat
-reference: NAME
-literal: LITERAL
-characters: CLASS
-token: TOKEN
-any: DOT
-group: OPEN alternatives CLOSE
-repeat: _item QUANTIFIER
+_Lexeme: TypeAlias = tuple[str, str, int]
+"""(kind, text, offset). A grammar may have very many, and plain tuples are the quickest to make."""
 
-NAME: /[A-Za-z0-9_-]+/
-DEFINE: "::="
-_BAR: "|"
-OPEN: "("
-CLOSE: ")"
-DOT: "."
-LITERAL: /"(?:[^"\\]|\\[\s\S])*"/
-CLASS: /\[(?:[^\]\\]|\\[\s\S])*\]/
-TOKEN: /!?<[^>\n]*>/
-QUANTIFIER: /[*+?]|\{(?:[^{}"#]|#[^\n]*\n)*\}/
-BREAK: /[\r\n]/
-%ignore /[ \t]+/
-%ignore /#[^\r\n]*/
-"""
-
+_LEXEME = re.compile(
+    r"""[ \t]*+(?:\#[^\r\n]*+)?+(?:
+        (?P<LITERAL>"(?:[^"\\]++|\\[\s\S])*+")
+      | (?P<BAR>\|)
+      | (?P<NAME>[A-Za-z0-9_-]+)
+      | (?P<BREAK>[\r\n])
+      | (?P<DEFINE>::=)
+      | (?P<OPEN>\()
+      | (?P<CLOSE>\))
+      | (?P<DOT>\.)
+      | (?P<CLASS>\[(?:[^\]\\]++|\\[\s\S])*+\])
+      | (?P<TOKEN>!?<[^>\n]*>)
+      | (?P<QUANTIFIER>[*+?]|\{(?:[^{}"\#]|\#[^\n]*\n)*\})
+      | (?P<STRAY>[\s\S])
+      | (?P<END>\Z)
+    )""",
+    re.VERBOSE,
+)
+_BEFORE_AN_ITEM = ("DEFINE", "BAR", "OPEN")
 _BAR_ON_A_LATER_LINE = re.compile(r"(?:[ \t\r]*+(?:#.*+)?\n)++[ \t]*+\|")
 _RULE_HEAD = re.compile(r"\n[ \t]*+[\w-]++[ \t]*+::=")
 _UNCLOSED = {
@@ -93,70 +86,59 @@ def read(source: Source, *, limits: Limits, start: str = "root") -> Grammar:
     if not isinstance(start, str):
         raise ArgumentError(f"start must be the name of a rule, not {start!r}")
     builder = _Builder(source)
-    try:
-        builder.transform(_GbnfParser(source).parse())
-    except lark.exceptions.VisitError as error:
-        raise error.orig_exc from None
-    _check_names(builder.rules, start, source)
+    for rule in _Splitter(source).rules():
+        builder.add(rule)
+    if not builder.mentioned <= builder.rules.keys():
+        _check_references(builder.rules)
+    _check_start(builder.rules, start, source)
     return Grammar(builder.rules, start, "gbnf", source, tuple(builder.warnings))
 
 
-@cache
-def _lalr() -> lark.Lark:
-    return lark.Lark(_GBNF, parser="lalr", lexer="basic")
-
-
-def _offset(lexeme: lark.Token) -> int:
-    return lexeme.start_pos or 0
-
-
-class _GbnfParser:
-    """Feeds Lark's parser, and keeps what is needed to explain a syntax error."""
+class _Splitter:
+    """Cuts the text into the lexemes of each rule, and explains the first one that is out of place."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
-        self._open_groups: list[lark.Token] = []
-        self._rule: list[lark.Token] = []
-        self._spanning_lines: list[lark.Token] = []
+        self._rules: list[list[_Lexeme]] = []
+        self._open_groups: list[_Lexeme] = []
+        self._rule: list[_Lexeme] = []
 
-    def parse(self) -> lark.Tree[lark.Token]:
-        parser = _lalr().parse_interactive()
-        try:
-            for lexeme in self._lexemes():
-                parser.feed_token(lexeme)
-                self._note(lexeme)
-        except lark.UnexpectedCharacters as error:
-            raise self._blame(*self._explain_stray_text(error.pos_in_stream or 0)) from None
-        except lark.UnexpectedToken as error:
-            raise self._blame(*self._explain_misplaced(error.token)) from None
-        tree: lark.Tree[lark.Token] = parser.feed_eof()  # type: ignore[no-untyped-call]
-        return tree
-
-    def _lexemes(self) -> Iterator[lark.Token]:
+    def rules(self) -> list[list[_Lexeme]]:
         """A line break ends a rule, except in parentheses, after `::=`, and on either side of `|`."""
         line_break = None
-        for lexeme in _lalr().lex(self._source.text):
-            if lexeme.type == "BREAK":
-                if self._rule and not self._open_groups and self._rule[-1].type not in ("DEFINE", "_BAR"):
+        for found in _LEXEME.finditer(self._source.text):
+            kind = found.lastgroup or ""
+            lexeme = (kind, found[kind], found.start(kind))
+            if kind == "BREAK":
+                if self._rule and not self._open_groups and self._rule[-1][0] not in ("DEFINE", "BAR"):
                     line_break = line_break or lexeme
                 continue
-            if line_break and lexeme.type != "_BAR":
-                yield line_break
+            if kind == "STRAY":
+                raise self._blame(*self._explain_stray_text(found.start(kind)))
+            if self._rule and (kind == "END" or (line_break and kind != "BAR")):
+                if len(self._rule) == 1 or self._open_groups:
+                    raise self._blame(*self._explain_misplaced(line_break or lexeme))
+                self._rules.append(self._rule)
+                self._rule = []
             line_break = None
-            yield lexeme
-        if self._rule:
-            yield line_break or lark.Token("BREAK", "\n", len(self._source.text))
+            if kind != "END":
+                self._add(kind, lexeme)
+        return self._rules
 
-    def _note(self, lexeme: lark.Token) -> None:
+    def _add(self, kind: str, lexeme: _Lexeme) -> None:
+        if len(self._rule) < 2:
+            fits = kind == ("DEFINE" if self._rule else "NAME")
+        elif kind == "QUANTIFIER":
+            fits = self._rule[-1][0] not in _BEFORE_AN_ITEM
+        else:
+            fits = bool(self._open_groups) if kind == "CLOSE" else kind != "DEFINE"
+        if not fits:
+            raise self._blame(*self._explain_misplaced(lexeme))
         self._rule.append(lexeme)
-        if lexeme.type == "BREAK":
-            self._rule.clear()
-        elif lexeme.type == "OPEN":
+        if kind == "OPEN":
             self._open_groups.append(lexeme)
-        elif lexeme.type == "CLOSE":
+        elif kind == "CLOSE":
             self._open_groups.pop()
-        elif lexeme.type in ("LITERAL", "CLASS") and "\n" in lexeme:
-            self._spanning_lines.append(lexeme)
 
     def _explain_stray_text(self, offset: int) -> tuple[str, int]:
         text = self._source.text
@@ -168,126 +150,141 @@ class _GbnfParser:
             if (found := re.compile(pattern).match(text, offset))
         )
 
-    def _explain_misplaced(self, lexeme: lark.Token) -> tuple[str, int]:
-        offset = _offset(lexeme)
+    def _explain_misplaced(self, lexeme: _Lexeme) -> tuple[str, int]:
+        kind, text, offset = lexeme
         if not self._rule:
-            if lexeme.type == "TOKEN":
+            if kind == "TOKEN":
                 return "a rule's name has no angle brackets in GBNF; write name ::= ...", offset
-            if lexeme.type != "CLOSE":
+            if kind != "CLOSE":
                 advice = "to continue a rule on another line, put its body in parentheses or break it at a |"
                 return f"expected a rule, as in name ::= ...; {advice}", offset
         elif len(self._rule) == 1:
-            return f"expected ::= after the rule name {self._rule[0]}", offset
-        if lexeme.type == "CLOSE":
+            [(_, name, _)] = self._rule
+            return f"expected ::= after the rule name {name}", offset
+        if kind == "CLOSE":
             return 'this ) closes nothing; remove it, or write ")" for the character', offset
-        if lexeme.type == "QUANTIFIER":
-            return f'nothing to repeat before {lexeme[0]}; write "{lexeme[0]}" for the character', offset
+        if kind == "QUANTIFIER":
+            return f'nothing to repeat before {text[0]}; write "{text[0]}" for the character', offset
         if self._open_groups:
-            return _UNCLOSED["("], _offset(self._open_groups[-1])
-        before, name = self._rule[-2:]
-        if name.type == "NAME" and before.type in ("DEFINE", "_BAR") and before.line != name.line:
-            problem = (
-                f"a line that ends with {before} continues on the next, but the rule {name} starts there"
-            )
-            return f'{problem}; write "" for the empty text', _offset(before)
+            _, _, opened_at = self._open_groups[-1]
+            return _UNCLOSED["("], opened_at
+        (sign_kind, sign, sign_at), (name_kind, name, name_at) = self._rule[-2:]
+        on_two_lines = "\n" in self._source.text[sign_at:name_at]
+        if name_kind == "NAME" and sign_kind in ("DEFINE", "BAR") and on_two_lines:
+            problem = f"a line that ends with {sign} continues on the next, but the rule {name} starts there"
+            return f'{problem}; write "" for the empty text', sign_at
         return "unexpected ::=; each rule starts on a line of its own", offset
 
     def _blame(self, message: str, offset: int) -> GrammarError:
         """A string may span lines, so a missing quote shows only further down: trace it back."""
-        line = self._source.locate(offset).line
-        for lexeme in reversed(self._spanning_lines):
-            if lexeme.end_line == line and (_RULE_HEAD.search(lexeme) or message in _UNCLOSED.values()):
-                message, offset, line = _UNCLOSED[lexeme[0]], _offset(lexeme), lexeme.line
+        locate = self._source.locate
+        for kind, text, start in reversed([*chain(*self._rules, self._rule)]):
+            if (
+                kind in ("LITERAL", "CLASS")
+                and "\n" in text
+                and locate(start + len(text)).line == locate(offset).line
+                and (_RULE_HEAD.search(text) or message in _UNCLOSED.values())
+            ):
+                message, offset = _UNCLOSED[text[0]], start
         return self._source.error(message, offset)
 
 
-class _Nested(NamedTuple):
-    expression: Expression
-    depth: int = 1
+_Nested: TypeAlias = tuple[Expression, int]
+"""An expression and its depth."""
 
 
-class _Builder(Transformer_NonRecursive[lark.Token, object]):
-    """Fills `rules` and `warnings`. Lark calls each public method for the tree nodes of that name."""
+class _Builder:
+    """Fills `rules`, `warnings`, and `mentioned` with the names that the rules refer to."""
 
     def __init__(self, source: Source) -> None:
-        super().__init__(visit_tokens=False)
         self.rules: dict[str, Rule] = {}
         self.warnings: list[GrammarWarning] = []
+        self.mentioned: set[str] = set()
         self._source = source
         self._terminals = TerminalReader(source, self.warnings)
 
-    def rule(self, parts: tuple[lark.Token, lark.Token, _Nested]) -> None:
-        name, define, body = parts
-        location = self._source.locate(_offset(name))
+    def add(self, rule: list[_Lexeme]) -> None:
+        (_, name, name_at), (_, define, define_at), *lexemes = rule
+        body, _ = self._body(lexemes)
+        location = self._source.locate(name_at)
         if (earlier := self.rules.get(name)) and earlier.location:
             message = f"the rule {name} is defined twice, and this replaces line {earlier.location.line}"
             self.warnings.append(GrammarWarning(f"{message}; join the two with | to keep both", location))
-        if bar := _BAR_ON_A_LATER_LINE.match(self._source.text, _offset(define) + len(define)):
+        if bar := _BAR_ON_A_LATER_LINE.match(self._source.text, define_at + len(define)):
             message = f"nothing comes before this |, so {name} also matches the empty text"
             advice = 'remove the |, or put "" before it if that is meant'
             self.warnings.append(GrammarWarning(f"{message}; {advice}", self._source.locate(bar.end() - 1)))
-        self.rules[str(name)] = Rule(body.expression, str(name), location)
+        self.rules[name] = Rule(body, name, location)
 
-    def alternatives(self, parts: list[_Nested]) -> _Nested:
-        if len(parts) == 1:
-            return parts[0]
-        options, depth = self._one_level_down(parts)
-        return _Nested(choice(*options), depth)
+    def _body(self, lexemes: list[_Lexeme]) -> _Nested:
+        # The finished options of the innermost open group, the items of its next, and both for those outside.
+        options: list[_Nested] = []
+        items: list[_Nested] = []
+        outside = []
+        for kind, text, offset in lexemes:
+            if kind == "BAR":
+                options.append(self._join(sequence, items))
+                items = []
+            elif kind == "OPEN":
+                outside.append((options, items))
+                options, items = [], []
+            elif kind == "CLOSE":
+                group = self._join(choice, [*options, self._join(sequence, items)])
+                options, items = outside.pop()
+                items.append(group)
+            elif kind == "QUANTIFIER":
+                (item,), depth = self._one_level_down([items.pop()])
+                minimum, maximum = self._terminals.bounds(text, offset)
+                items.append((Repeat(item, minimum, maximum, self._source.locate(offset)), depth))
+            else:
+                items.append((self._leaf(kind, text, offset), 1))
+        return self._join(choice, [*options, self._join(sequence, items)])
 
-    def items(self, parts: list[_Nested]) -> _Nested:
-        if len(parts) == 1:
-            return parts[0]
-        items, depth = self._one_level_down(parts)
-        return _Nested(sequence(*items), depth)
-
-    def group(self, parts: tuple[lark.Token, _Nested, lark.Token]) -> _Nested:
-        return parts[1]
-
-    def repeat(self, parts: tuple[_Nested, lark.Token]) -> _Nested:
-        (item,), depth = self._one_level_down([parts[0]])
-        offset = _offset(parts[1])
-        minimum, maximum = self._terminals.bounds(parts[1], offset)
-        return _Nested(Repeat(item, minimum, maximum, self._source.locate(offset)), depth)
-
-    def reference(self, parts: list[lark.Token]) -> _Nested:
-        return _Nested(RuleReference(str(parts[0]), self._source.locate(_offset(parts[0]))))
-
-    def literal(self, parts: list[lark.Token]) -> _Nested:
-        return _Nested(self._terminals.literal(parts[0], _offset(parts[0])))
-
-    def characters(self, parts: list[lark.Token]) -> _Nested:
-        offset = _offset(parts[0])
+    def _leaf(self, kind: str, text: str, offset: int) -> Expression:
+        if kind == "LITERAL":
+            return self._terminals.literal(text, offset)
+        if kind == "TOKEN":
+            return self._terminals.token(text, offset)
+        if kind == "NAME":
+            self.mentioned.add(text)
+            return RuleReference(text, self._source.locate(offset))
+        if kind == "DOT":
+            return Characters(ANY_CHARACTER.ranges, self._source.locate(offset))
         # The next rule's ] can close it, so a missing bracket need not be a syntax error.
-        if _RULE_HEAD.search(parts[0]):
+        if _RULE_HEAD.search(text):
             message = "this character class runs on into the next rule; is its ] missing?"
             self.warnings.append(GrammarWarning(message, self._source.locate(offset)))
-        return _Nested(self._terminals.characters(parts[0], offset))
+        return self._terminals.characters(text, offset)
 
-    def token(self, parts: list[lark.Token]) -> _Nested:
-        return _Nested(self._terminals.token(parts[0], _offset(parts[0])))
-
-    def any(self, parts: list[lark.Token]) -> _Nested:
-        return _Nested(Characters(ANY_CHARACTER.ranges, self._source.locate(_offset(parts[0]))))
+    def _join(self, make: Callable[..., Expression], parts: list[_Nested]) -> _Nested:
+        if len(parts) == 1:
+            return parts[0]
+        inner, depth = self._one_level_down(parts)
+        return make(*inner), depth
 
     def _one_level_down(self, parts: list[_Nested]) -> tuple[list[Expression], int]:
         """The parts as children of a new expression, and the depth of that expression."""
-        parts = [part if part.depth < MAX_DEPTH else self._hoist(part.expression) for part in parts]
-        return [part.expression for part in parts], 1 + max((part.depth for part in parts), default=0)
+        parts = [part if part[1] < MAX_DEPTH else self._hoist(part[0]) for part in parts]
+        return [expression for expression, _ in parts], 1 + max((depth for _, depth in parts), default=0)
 
     def _hoist(self, expression: Expression) -> _Nested:
         # No name in a grammar can hold a space.
         name = f"group {len(self.rules)}"
         self.rules[name] = Rule(expression)
-        return _Nested(RuleReference(name))
+        return RuleReference(name), 1
 
 
-def _check_names(rules: dict[str, Rule], start: str, source: Source) -> None:
+def _check_references(rules: dict[str, Rule]) -> None:
     names = [name for name, rule in rules.items() if rule.label]
     for rule in rules.values():
         for part in walk(rule.body):
             if isinstance(part, RuleReference) and part.rule not in rules:
                 advice = did_you_mean(part.rule, names, f'define it, or write "{part.rule}" for text')
                 raise GrammarError(f"the rule {part.rule} is not defined{advice}", part.location)
+
+
+def _check_start(rules: dict[str, Rule], start: str, source: Source) -> None:
+    names = [name for name, rule in rules.items() if rule.label]
     if not names:
         raise source.error(f'the grammar is empty; it needs at least a rule such as {start} ::= "text"', 0)
     if start not in names:

@@ -39,13 +39,13 @@ class TerminalReader:
     def literal(self, lexeme: str, offset: int) -> Expression:
         text = lexeme[1:-1]
         if _NEEDS_DECODING.search(text):
-            characters, position = [], offset + 1
-            while position < offset + len(lexeme) - 1:
-                code, after = self._character(position)
-                self._require_encodable(code, position, after)
-                characters.append(chr(code))
+            pieces, position, end = [], offset + 1, offset + len(lexeme) - 1
+            while found := _NEEDS_DECODING.search(self.source.text, position, end):
+                code, after = self._character(found.start())
+                self._require_encodable(code, found.start(), after)
+                pieces += [self.source.text[position : found.start()], chr(code)]
                 position = after
-            text = "".join(characters)
+            text = "".join(pieces) + self.source.text[position:end]
         return Text(text, spells_tokens=True, location=self.source.locate(offset)) if text else EMPTY
 
     def characters(self, lexeme: str, offset: int) -> Expression:
