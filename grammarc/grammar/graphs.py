@@ -172,7 +172,7 @@ def equivalent_states(edges: Sequence[Sequence[Edge]], finals: set[int]) -> list
     return block
 
 
-def edges_to_blocks(edges: Sequence[Edge], block: Sequence[int]) -> tuple[Edge, ...]:
+def edges_to_blocks(edges: Sequence[Edge], block: Sequence[int] | dict[int, int]) -> tuple[Edge, ...]:
     """The edges, sorted, with blocks for targets and one bitset for all the symbols that lead to each."""
     if len(edges) == 1:
         [(label, target)] = edges

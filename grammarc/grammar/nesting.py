@@ -21,6 +21,7 @@ import traceback
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
+from contextvars import copy_context
 from typing import NoReturn, ParamSpec, TypeVar
 
 from grammarc_runtime.base.errors import GrammarcError, GrammarLimitError, Location, NestingError
@@ -178,7 +179,9 @@ def _start(call: Callable[[], Result]) -> Future[Result]:
             outcome.set_exception(error)
 
     try:
-        threading.Thread(target=run, name="grammarc deep reader", daemon=True).start()
+        threading.Thread(
+            target=copy_context().run, args=[run], name="grammarc deep reader", daemon=True
+        ).start()
     except RuntimeError as error:
         raise MemoryError("there is no room for the stack that this grammar's nesting needs") from error
     return outcome

@@ -16,6 +16,7 @@ from typing import TypeAlias, TypeVar
 
 from grammarc.grammar.expressions import (
     LAST_CODE_POINT,
+    MAX_COUNT,
     NOTHING,
     Characters,
     Expression,
@@ -25,7 +26,8 @@ from grammarc.grammar.expressions import (
     intersect_ranges,
     merge_ranges,
 )
-from grammarc.grammar.graphs import equivalent_states, steps_to
+from grammarc.grammar.graphs import edges_to_blocks, equivalent_states, steps_to
+from grammarc.regular.work import spend
 from grammarc_runtime.base.limits import Limits, limit_error
 
 Key = TypeVar("Key", bound=Hashable)
@@ -35,6 +37,8 @@ Edges: TypeAlias = tuple[tuple[Ranges, int], ...]
 ENCODABLE: Ranges = ((0, 0xD7FF), (0xE000, LAST_CODE_POINT))
 _DEFAULT_LIMITS = Limits()
 _READABLE_FIRST = (("a", "z"), ("0", "9"), ("A", "Z"), ("!", "~"), (" ", " "), ("\n", "\n"), ("¡", "\ud7ff"))
+# What finding and minimizing cost, in steps. A set such as `\w` has hundreds of ranges to hash and compare.
+_STEPS_PER_DFA, _STEPS_PER_STATE, _STEPS_PER_EDGE, _RANGES_PER_STEP = 50, 8, 4, 8
 
 common_ranges = lru_cache(maxsize=4096)(intersect_ranges)
 
@@ -65,7 +69,9 @@ class Dfa:
     @staticmethod
     def minimal(rows: Sequence[Edges], accepting: set[int]) -> Dfa:
         """The canonical form of a deterministic automaton from `explore`."""
-        live = steps_to(accepting, [(state, target) for state, row in enumerate(rows) for _, target in row])
+        arcs = [(state, target) for state, row in enumerate(rows) for _, target in row]
+        spend(_STEPS_PER_DFA + len(rows) * _STEPS_PER_STATE + len(arcs) * _STEPS_PER_EDGE)
+        live = steps_to(accepting, arcs)
         if 0 not in live:
             return Dfa.nothing()
         masks = CharacterClasses(ranges for row in rows for ranges, _ in row).masks
@@ -139,7 +145,42 @@ class Dfa:
 
     def after(self, state: int) -> Dfa:
         """The texts that lead from `state` to acceptance."""
-        return _renumber(state, self.transitions.__getitem__, self.accepting.__contains__) if state else self
+        if not state:
+            return self
+        rest = _renumber(state, self.transitions.__getitem__, self.accepting.__contains__)
+        spend(len(rest.transitions) * _STEPS_PER_EDGE)
+        return rest
+
+    def at_least(self, least: int, what: str = "a regex") -> Dfa:
+        """The texts of `least` characters or more.
+
+        A *layer* is the states that the texts of one length lead to. Past the last layer the automaton is
+        this one, so each layer is made minimal from the next, and nothing is left to minimize.
+        """
+        classes = CharacterClasses(ranges for row in self.transitions for ranges, _ in row)
+        masked = [[(classes.masks[ranges], target) for ranges, target in row] for row in self.transitions]
+        layers = [{0}]
+        while len(layers) <= least:
+            if not layers[-1]:
+                return Dfa.nothing()
+            targets = [target for state in layers[-1] for _, target in masked[state]]
+            spend(len(layers[-1]) * _STEPS_PER_STATE + len(targets) * _STEPS_PER_EDGE // 2, what)
+            layers.append(set(targets))
+        rows = list(self.transitions)
+        following = {state: state for state in range(len(rows))}
+        # The number of each state that does not accept, by its edges.
+        numbers = {tuple(sorted(masked[state])): state for state in following if state not in self.accepting}
+        for layer in reversed(layers[:-1]):
+            current = {}
+            for state in layer:
+                if edges := edges_to_blocks([e for e in masked[state] if e[1] in following], following):
+                    current[state] = numbers.setdefault(edges, len(rows))
+                    if current[state] == len(rows):
+                        rows.append(tuple(sorted([(classes.ranges(mask), to) for mask, to in edges])))
+            following = current
+        if 0 not in following:
+            return Dfa.nothing()
+        return _renumber(following[0], rows.__getitem__, self.accepting.__contains__)
 
     def shortest(self) -> str | None:
         """A shortest text of the language, in readable characters where it has a choice; None if empty."""
@@ -156,8 +197,13 @@ class Dfa:
             characters.append(readable_character(ranges))
         return "".join(reversed(characters))
 
-    def to_expression(self, edge: Callable[[Ranges], Expression] = Characters) -> Expression:
-        """A Graph, with `edge(ranges)` for one character of `ranges`; NOTHING for the empty language."""
+    def to_expression(
+        self, edge: Callable[[Ranges], Expression] = Characters, most: int | None = None
+    ) -> Expression:
+        """A Graph for the texts of up to `most` characters, with `edge(ranges)` for one of `ranges`.
+
+        The empty language gives NOTHING.
+        """
         if self.is_empty:
             return NOTHING
         label = lru_cache(maxsize=None)(edge)
@@ -166,7 +212,7 @@ class Dfa:
             for source, row in enumerate(self.transitions)
             for ranges, target in row
         )
-        return Graph(tuple(edges), self.accepting)
+        return Graph(tuple(edges), self.accepting, None if most is None else min(most, MAX_COUNT))
 
     @cached_property
     def _total(self) -> tuple[Edges, ...]:
@@ -221,8 +267,11 @@ class CharacterClasses:
     def split(self, masks: Iterable[int]) -> list[int]:
         """The coarsest partition of all characters in which each mask is a union of parts."""
         parts = [self.masks[ENCODABLE]]
+        steps = 0
         for mask in masks:
             parts = [piece for part in parts for piece in (part & mask, part & ~mask) if piece]
+            steps += len(parts)
+        spend(steps // 4)
         return parts
 
 
@@ -239,8 +288,9 @@ def explore(
     """The keys reached from `start`, and the edges of each, with targets as indexes of keys."""
     keys, numbers, rows = [start], {start: 0}, []
     for key in keys:
-        row = []
+        row, steps = [], _STEPS_PER_STATE
         for given, target in successors(key):
+            steps += _STEPS_PER_EDGE + len(given) // _RANGES_PER_STEP
             if ranges := common_ranges(given, ENCODABLE):
                 number = numbers.setdefault(target, len(keys))
                 if number == len(keys):
@@ -249,6 +299,7 @@ def explore(
         rows.append(tuple(row))
         if len(keys) > limits.max_regex_states:
             raise limit_error(limits, "max_regex_states", what)
+        spend(steps, what)
     return keys, rows
 
 
@@ -272,6 +323,7 @@ def _target(edges: Edges, point: int) -> int | None:
 def overlay(first: Iterable[tuple[Ranges, Key]], second: Edges) -> Iterator[tuple[Ranges, tuple[Key, int]]]:
     """The edges of a pair of states that read the same character."""
     for ranges, target in first:
+        spend(len(second) * (1 + len(ranges) // _RANGES_PER_STEP))
         for other_ranges, other_target in second:
             if shared := common_ranges(ranges, other_ranges):
                 yield shared, (target, other_target)

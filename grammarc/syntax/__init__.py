@@ -13,6 +13,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 from grammarc.grammar import Grammar
 from grammarc.grammar.nesting import with_deep_stack
 from grammarc.grammar.source import Source
+from grammarc.regular.work import metered
 from grammarc_runtime.base.errors import ArgumentError
 from grammarc_runtime.base.limits import Limits, checked_limits
 from grammarc_runtime.base.suggestions import did_you_mean
@@ -75,7 +76,8 @@ def read_quietly(
     text = source_of(source, limits)
     if "documents" in given:
         given["documents"] = reader.GivenDocuments(given["documents"], limits)
-    grammar: Grammar = with_deep_stack(partial(reader.read, text, limits=limits, **given), limits, text.name)
+    read = partial(reader.read, text, limits=limits, **given)
+    grammar: Grammar = with_deep_stack(partial(metered, read, limits, len(text.text)), limits, text.name)
     return grammar
 
 

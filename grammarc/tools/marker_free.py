@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import lru_cache
 
 from grammarc.grammar.expressions import Ranges, complement_ranges
 from grammarc.regular.dfa import Dfa, follow
+from grammarc.regular.work import remembered
 from grammarc.syntax.json_schema.shapes import StringShape
 from grammarc.syntax.json_schema.spelling import ranges_of
 from grammarc_runtime.base.limits import Limits
@@ -24,7 +24,7 @@ _MOST_DISTANCES = 100
 _OPENING_LETTERS = 3
 
 
-@lru_cache(maxsize=32)
+@remembered(32)
 def text_without(markers: tuple[str, ...]) -> Dfa:
     """A state is the start of a marker that the text ends with."""
     starts = {marker[:length] for marker in markers for length in range(len(marker))}

@@ -10,6 +10,7 @@ from typing import Any, TypeAlias, TypedDict, get_args
 from grammarc.grammar import Grammar
 from grammarc.grammar.nesting import with_deep_stack
 from grammarc.grammar.source import Source
+from grammarc.regular.work import metered
 from grammarc.syntax import GrammarInput, source_of
 from grammarc.syntax.json_schema import deep_json
 from grammarc.tools.definitions import Tool, ToolsInput, read_tools, tools_in
@@ -80,6 +81,7 @@ class ToolCalls:
             lenient=checked_switch("lenient", lenient),
             limits=limits,
         )
+        build = partial(metered, build, limits, len(source.text))
         self._format, self._grammar = with_deep_stack(build, limits, source.name)
         self._reasoning = reasoning
         for warning in self._grammar.warnings:

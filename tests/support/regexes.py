@@ -36,3 +36,32 @@ def random_regex(rng, depth=3, *, assertions=True, lazy=True, characters=CHARACT
 
 def seeds(count):
     return range(count * int(os.environ.get("GRAMMARC_TEST_SCALE", "1")))
+
+
+def random_length_regex(rng, ends=("$", r"\Z", "(?m:$)")):
+    """Lookaheads and loops that bound the length of the match, or that only seem to."""
+
+    def run():
+        return rng.choice([".", "[ab]", "[^a]", r"[\s\S]"]) + rng.choice(
+            ["{2}", "{0,2}", "{1,3}", "{2,3}", "{3,}"]
+        )
+
+    def look():
+        if rng.random() < 0.2:
+            return rng.choice(["(?=.*b)", "(?!a)", "(?=^.{2,3}$)"])
+        return f"(?{rng.choice('==!')}{run()}{rng.choice(['', *ends])})"
+
+    loose = [
+        "[ab]+",
+        ".*",
+        r"[\s\S]+",
+        "a+(?:-a+)*",
+        "(?:ab){1,2}",
+        "b?",
+        "(?:a|b-)",
+        "a",
+        "[ab](?<!b)",
+        "(?>a+)",
+    ]
+    body = "".join(rng.choice([run(), rng.choice(loose)]) for _ in range(rng.randint(1, 2)))
+    return "".join(look() for _ in range(rng.randrange(3))) + body + rng.choice(["", *ends, *ends])

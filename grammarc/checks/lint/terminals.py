@@ -42,7 +42,7 @@ class TerminalChecks:
         for name, terminal in definitions.terminals.items():
             with suppress(GrammarError):  # Only a terminal that is never used can still be faulty.
                 self._lexemes[name] = lexeme_of(terminal)
-        self._names = {lexeme: name for name, lexeme in self._lexemes.items()}
+        self._names: dict[object, str] = {lexeme: name for name, lexeme in self._lexemes.items()}
         self._network = LexemeNetwork(definitions.rules, start, self._lexemes)
         self._ignored = Ignored(tuple(self._lexemes[name] for name in definitions.ignored))
         self._boundaries = Boundaries([*self._network.lexemes, *self._ignored.lexemes], limits)

@@ -7,16 +7,24 @@ language that the whole rest of the text must be in. `START` has seen nothing an
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 from typing import NamedTuple, TypeAlias
 
 from grammarc.grammar.expressions import Ranges
-from grammarc.regular.dfa import Dfa, Edges, common_ranges, determinize, explore, follow, overlay
-from grammarc.regular.guards.lexemes import Endings, Ignored, Lexeme, find_endings, looks_outside_error
+from grammarc.regular.dfa import ENCODABLE, Dfa, Edges, common_ranges, determinize, explore, follow, overlay
+from grammarc.regular.guards.lexemes import (
+    Endings,
+    Ignored,
+    Lexeme,
+    WordList,
+    find_endings,
+    looks_outside_error,
+)
 from grammarc.regular.regex.classes import shorthand_ranges
 from grammarc.regular.regex.machine import RegexMachine
 from grammarc.regular.regex.tree import looks_back
+from grammarc.regular.work import spend
 from grammarc_runtime.base.limits import Limits
 
 Scan: TypeAlias = tuple[tuple[int, Dfa], ...]
@@ -34,9 +42,11 @@ class _Boundary(NamedTuple):
 class Boundaries:
     """Numbers the boundaries as they are met. `scan(lexeme, boundary)` is where a lexeme leads from one."""
 
-    def __init__(self, lexemes: Iterable[Lexeme], limits: Limits) -> None:
+    def __init__(self, lexemes: Iterable[Lexeme | WordList], limits: Limits) -> None:
         self._limits = limits
-        self._looking_back = dict.fromkeys(lexeme for lexeme in lexemes if looks_back(lexeme.node))
+        self._looking_back = dict.fromkeys(
+            each for each in lexemes if isinstance(each, Lexeme) and looks_back(each.node)
+        )
         for lexeme in self._looking_back:
             if lexeme.ends_early:
                 raise looks_outside_error(lexeme)
@@ -56,6 +66,37 @@ class Boundaries:
 
     def may_end(self, boundary: int) -> bool:
         return 0 in self._met[boundary].guard.accepting
+
+    def scan_words(self, guards: Mapping[str, Dfa], boundary: int) -> tuple[tuple[int, frozenset[str]], ...]:
+        """`scan` for the words of a list, each with the guard that it leaves."""
+        context, guard = self._met[boundary]
+
+        @cache
+        def step(seen: int, guarded: int, character: str) -> tuple[int | None, int | None]:
+            return follow(self._context_rows, seen, character), follow(guard.transitions, guarded, character)
+
+        # Most guards are settled by a word's first character.
+        settled = {
+            state
+            for state in guard.accepting
+            if guard.transitions[state] == ((ENCODABLE, state),) and len(self._contexts) == 1
+        }
+        groups: dict[tuple[int, int, int], list[str]] = defaultdict(list)
+        for word, added in guards.items():
+            seen: int | None = context
+            guarded: int | None = 0
+            for character in word:
+                if guarded in settled or guarded is None:
+                    break
+                seen, guarded = step(seen, guarded, character)
+            if seen is not None and guarded is not None:
+                groups[seen, guarded, id(added)].append(word)
+        spend(len(guards) * (2 if settled else 3), "a long list of strings")
+        ends: dict[int, list[str]] = defaultdict(list)
+        for (seen, guarded, _), words in groups.items():
+            if (after := self._leave(seen, guard, guarded, guards[words[0]])) is not None:
+                ends[after] += words
+        return tuple((after, frozenset(words)) for after, words in sorted(ends.items()))
 
     def _scan(self, lexeme: Lexeme | Ignored, boundary: int) -> Scan:
         if isinstance(lexeme, Ignored):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -36,6 +36,22 @@ class Lexeme:
     spellings: tuple[str, ...] = ()
     # Whether it may also take the match that `re.match` finds in any prefix of that match.
     ends_early: bool = False
+    # Bounds on the length of the match. It is an error to set them where `re` could end it in two places.
+    least: int = 0
+    most: int | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class WordList:
+    """A choice of thousands of texts, none of them empty, each with its place in the grammar.
+
+    With `takes_longest`, a word does not match where a longer one does.
+    """
+
+    words: Mapping[str, Location]
+    label: str | None
+    location: Location
+    takes_longest: bool
 
 
 @dataclass(frozen=True)
@@ -45,6 +61,9 @@ class Ignored:
     lexemes: tuple[Lexeme, ...]
     max_whitespace: int | None = None
     location: Location | None = None
+
+
+Symbol: TypeAlias = Lexeme | WordList | Ignored
 
 
 @dataclass(frozen=True)

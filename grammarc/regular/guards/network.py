@@ -9,7 +9,8 @@ from grammarc.grammar import Rule
 from grammarc.grammar.analysis import nullability
 from grammarc.grammar.expressions import EMPTY, NOTHING, Choice, Expression, Repeat, RuleReference, Sequence
 from grammarc.grammar.graphs import spread
-from grammarc.regular.guards.lexemes import Ignored, Lexeme
+from grammarc.regular.dfa import set_bits
+from grammarc.regular.guards.lexemes import Ignored, Lexeme, Symbol, WordList
 
 END_OF_TEXT = 1
 
@@ -31,13 +32,15 @@ class LexemeNetwork:
     bit i + 1 for `lexemes[i]`, if that may be the next thing read. It may have more bits, never fewer.
     """
 
-    def __init__(self, rules: Mapping[str, Rule], root: str, symbols: Mapping[str, Lexeme | Ignored]) -> None:
+    def __init__(self, rules: Mapping[str, Rule], root: str, symbols: Mapping[str, Symbol]) -> None:
         self.symbols = symbols
         self.subnetworks: dict[str, Subnetwork] = {}
         self.edges: list[list[tuple[str | None, int]]] = []
         # Ignored ones come first, so that the many states at which only they can come have short bitsets.
         ignored = [part for each in symbols.values() if isinstance(each, Ignored) for part in each.lexemes]
-        self._numbers = {lexeme: number for number, lexeme in enumerate(dict.fromkeys(ignored))}
+        self._numbers: dict[Lexeme | WordList, int] = {
+            lexeme: number for number, lexeme in enumerate(dict.fromkeys(ignored))
+        }
         self._rules = dict(rules)
         self._pending = [root]
         while self._pending:
@@ -49,6 +52,15 @@ class LexemeNetwork:
         self.nullable = self._find_nullable()
         self.upcoming = self._find_upcoming(root)
         self.lexemes = list(self._numbers)
+
+    def followers(self, lexeme: WordList) -> list[Lexeme | WordList]:
+        """The lexemes that may come right after it."""
+        bits = 0
+        for edges in self.edges:
+            for name, target in edges:
+                if name is not None and self.symbols.get(name) is lexeme:
+                    bits |= self.upcoming[target]
+        return [self.lexemes[bit] for bit in set_bits(bits >> 1)]
 
     def _state(self) -> int:
         self.edges.append([])
@@ -91,9 +103,10 @@ class LexemeNetwork:
     def _find_nullable(self) -> set[str]:
         rules = {name: subnetwork.rule for name, subnetwork in self.subnetworks.items()}
         for name, symbol in self.symbols.items():
-            rules[name] = Rule(
-                EMPTY if isinstance(symbol, Ignored) or symbol.node.min_width == 0 else NOTHING
+            may_be_empty = (
+                symbol.node.min_width == 0 if isinstance(symbol, Lexeme) else isinstance(symbol, Ignored)
             )
+            rules[name] = Rule(EMPTY if may_be_empty else NOTHING)
         is_nullable = nullability(rules)
         return {name for name, rule in rules.items() if is_nullable(rule.body)}
 

@@ -12,20 +12,24 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from functools import cache, reduce
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from grammarc.grammar import Rule
 from grammarc.grammar.expressions import EMPTY, Characters, Expression, Graph, RuleReference, Text, choice
 from grammarc.regular.dfa import Dfa, set_bits
 from grammarc.regular.guards.boundaries import START, Boundaries
 from grammarc.regular.guards.counts import Steps, repeat_steps
-from grammarc.regular.guards.lexemes import Ignored, Lexeme
+from grammarc.regular.guards.lexemes import Ignored, Symbol, WordList
 from grammarc.regular.guards.network import END_OF_TEXT, LexemeNetwork
+from grammarc.regular.guards.words import word_guards
+from grammarc.regular.work import spend
 from grammarc_runtime.base.errors import Location
 from grammarc_runtime.base.limits import Limits, limit_error
 
 _Node: TypeAlias = tuple[int, int]
 """A state of the network and a boundary."""
+Texts: TypeAlias = Dfa | frozenset[str]
+"""Some texts of a lexeme, or some words of a list."""
 
 # An edge here costs about as much as this many states do later on.
 _STATES_PER_EDGE = 10
@@ -44,7 +48,7 @@ class _Piece(NamedTuple):
     """Those texts of a lexeme that fit where it stands."""
 
     symbol: str
-    texts: Dfa
+    texts: Texts
 
 
 _Label: TypeAlias = _Copy | _Piece | None
@@ -69,7 +73,7 @@ class _Invocation:
 
 
 def compile_guards(
-    rules: Mapping[str, Rule], root: str, symbols: Mapping[str, Lexeme | Ignored], limits: Limits
+    rules: Mapping[str, Rule], root: str, symbols: Mapping[str, Symbol], limits: Limits
 ) -> dict[str, Rule]:
     """Context-free rules for the same language, with the same `root`. `LexemeNetwork` has the arguments."""
     walk = _Walk(LexemeNetwork(rules, root, symbols), limits)
@@ -86,6 +90,8 @@ class _Walk:
     def __init__(self, network: LexemeNetwork, limits: Limits) -> None:
         self.network, self.limits = network, limits
         self.boundaries = Boundaries(network.lexemes, limits)
+        self._scan_words = cache(self._find_words)
+        self._guards = cache(lambda words: word_guards(words, network.followers(words), limits))
         self.calls: dict[tuple[str, int], _Invocation] = {}
         self._pending: list[tuple[_Invocation, _Node]] = []
         self._stand_ins: dict[int, dict[Hashable, int]] = {}
@@ -138,14 +144,25 @@ class _Walk:
             self._pending.append((call, target))
         call.incoming[target].append((source, label))
 
-    def _find_pieces(self, name: str, boundary: int, upcoming: int) -> list[tuple[int, Dfa]]:
-        groups = defaultdict(list)
-        for after, texts in self.boundaries.scan(self.network.symbols[name], boundary):
+    def _find_pieces(self, name: str, boundary: int, upcoming: int) -> list[tuple[int, Texts]]:
+        groups: dict[int, list[Any]] = defaultdict(list)
+        symbol = self.network.symbols[name]
+        for after, texts in self._scan(symbol, boundary):
             groups[self._stand_in(after, upcoming)].append(texts)
+        if isinstance(symbol, WordList):
+            return [(after, frozenset().union(*group)) for after, group in groups.items()]
         return [(after, reduce(self._union, group)) for after, group in groups.items()]
 
     def _union(self, first: Dfa, second: Dfa) -> Dfa:
         return first.union(second, limits=self.limits, what="a terminal")
+
+    def _scan(self, symbol: Symbol, boundary: int) -> tuple[tuple[int, Texts], ...]:
+        if isinstance(symbol, WordList):
+            return self._scan_words(symbol, boundary)
+        return self.boundaries.scan(symbol, boundary)
+
+    def _find_words(self, words: WordList, boundary: int) -> tuple[tuple[int, Texts], ...]:
+        return self.boundaries.scan_words(self._guards(words), boundary)
 
     def _find_stand_in(self, boundary: int, upcoming: int) -> int:
         """The first boundary met that none of the upcoming lexemes can tell from this one."""
@@ -157,8 +174,9 @@ class _Walk:
 
     def _behaviour(self, boundary: int, upcoming: int) -> Hashable:
         """All that the upcoming lexemes, and the end of the text, can find out about a boundary."""
-        scans = [self.boundaries.scan(self.network.lexemes[bit], boundary) for bit in set_bits(upcoming >> 1)]
-        self.spend(len(scans) + sum(len(texts.transitions) for scan in scans for _, texts in scan) // 16)
+        scans = [self._scan(self.network.lexemes[bit], boundary) for bit in set_bits(upcoming >> 1)]
+        sizes = (len(texts.transitions) for scan in scans for _, texts in scan if isinstance(texts, Dfa))
+        self.spend(len(scans) + sum(sizes) // 16)
         return bool(upcoming & END_OF_TEXT) and self.boundaries.may_end(boundary), *scans
 
 
@@ -184,19 +202,27 @@ class _CopyWriter:
         self._copies.append((name, label))
         return RuleReference(name)
 
-    def _piece(self, symbol: Lexeme | Ignored, texts: Dfa) -> Expression:
-        if texts == _EMPTY_TEXT:
+    def _piece(self, symbol: Symbol, texts: Texts) -> Expression:
+        if isinstance(symbol, WordList):
+            assert isinstance(texts, frozenset)
+            self._walk.spend(len(texts))
+            spend(len(symbol.words) // 8, "a long list of strings")
+            words = (Text(word, True, place) for word, place in symbol.words.items() if word in texts)
+            return self._name(choice(*words), symbol.label, symbol.location)
+        assert isinstance(texts, Dfa)
+        if texts == _EMPTY_TEXT and (isinstance(symbol, Ignored) or not symbol.least):
             return EMPTY
         if isinstance(symbol, Ignored):
             return self._name(texts.to_expression(), "%ignore", symbol.location)
         if symbol.spellings:
             fitting = filter(texts.matches, symbol.spellings)
             body = choice(*(Text(text, True, symbol.location) for text in fitting))
-        elif symbol.node.min_width == symbol.node.max_width == 1:
+        elif symbol.node.min_width == symbol.node.max_width == 1 >= symbol.least:
             [(ranges, _)] = texts.transitions[0]
             body = Characters(ranges, symbol.location)
         else:
-            body = texts.to_expression(lambda ranges: Characters(ranges, symbol.location))
+            texts = texts.at_least(symbol.least, symbol.what) if symbol.least else texts
+            body = texts.to_expression(lambda ranges: Characters(ranges, symbol.location), symbol.most)
         if symbol.label is None and not isinstance(body, Graph):
             return body
         return self._name(body, symbol.label, symbol.location)

@@ -5,23 +5,30 @@ from __future__ import annotations
 from grammarc.grammar.source import Source
 from grammarc.regular.dfa import Dfa
 from grammarc.regular.regex.machine import RegexMachine
-from grammarc.regular.regex.parser import ANY, TEXT_END, check_groups, parse_pattern
-from grammarc.regular.regex.tree import Loop, Node, concat
+from grammarc.regular.regex.parser import ANY, TEXT_END, TEXT_START, check_groups, parse_pattern
+from grammarc.regular.regex.tree import Loop, Node, concat, in_turn, shortened
 from grammarc_runtime.base.limits import Limits
 
 _QUOTED_LENGTH = 60
 
 
 def regex_dfa(pattern: str, *, flags: int = 0, search: bool = False, limits: Limits) -> Dfa:
-    """The texts that `re.fullmatch` accepts, or with `search`, those in which `re.search` finds a match.
+    """The texts that `re.fullmatch` accepts, or with `search`, those in which `re.search` finds a match."""
+    language = search_language if search else full_language
+    return language(regex_tree(pattern, flags, limits), limits, describe_pattern(pattern))
 
-    A GrammarError's line and column are within the pattern.
-    """
+
+def regex_tree(pattern: str, flags: int, limits: Limits) -> Node:
+    """A GrammarError's line and column are within the pattern."""
     check_groups(pattern, flags, limits, Source(pattern).locate)
-    node = parse_pattern(pattern, flags)
-    if search:
-        return _prefix_language(concat(Loop(ANY, 0, None), node), limits, describe_pattern(pattern))
-    return full_language(node, limits, describe_pattern(pattern))
+    return parse_pattern(pattern, flags)
+
+
+def search_language(node: Node, limits: Limits, what: str) -> Dfa:
+    node = shortened(node)
+    if in_turn(node)[:1] != (TEXT_START,):
+        node = concat(Loop(ANY, 0, None), shortened(node, 0))
+    return _prefix_language(node, limits, what)
 
 
 def full_language(node: Node, limits: Limits, what: str) -> Dfa:

@@ -19,12 +19,14 @@ which are several times quicker to make than named ones.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
+from operator import le
 from typing import NamedTuple, TypeAlias
 
 from grammarc.grammar.expressions import Ranges
 from grammarc.grammar.nesting import deeply_recursive
 from grammarc.regular.dfa import CharacterClasses, Dfa
 from grammarc.regular.regex.tree import Atomic, Branch, Concat, Look, Loop, Node, Set, most_copies, nodes
+from grammarc.regular.work import spend
 from grammarc_runtime.base.limits import Limits, limit_error
 
 Conditions: TypeAlias = frozenset[tuple[bool, "ThreadSet"]]
@@ -40,6 +42,9 @@ _SUCCESS: ThreadSet = frozenset({MATCHED})
 # A few states with very many threads cost as much as many states, so steps count against the limit too.
 _STEPS_PER_STATE = 40
 _CONDITIONS_PER_STEP = 4
+# Further costs, which count only towards the work of the whole grammar.
+_STEPS_PER_MOVE, _THREADS_PER_STEP = 6, 2
+_FEW_ROUNDS = 4
 
 
 class _Round(NamedTuple):
@@ -57,6 +62,13 @@ class _InAtomicGroup(NamedTuple):
     """What is left of an atomic group."""
 
     todo: int
+
+
+class _Rounds(NamedTuple):
+    """A todo as it would be had its loops made no more rounds than they must, and how many more they have."""
+
+    bare: int
+    extra: tuple[int, ...]
 
 
 _Frame: TypeAlias = Node | _Round | _InAtomicGroup
@@ -88,6 +100,10 @@ class RegexMachine:
         self._reads: dict[int, tuple[int, int]] = {DONE: (0, DONE)}
         self._closures: dict[tuple[int, Context], Threads] = {}
         self._moved: dict[tuple[ThreadSet, int, Context], ThreadSet] = {}
+        self._rounds: dict[int, _Rounds] = {DONE: _Rounds(DONE, ())}
+        self._has_spare_rounds = any(
+            isinstance(node, Loop) and (node.maximum or 0) - node.minimum > _FEW_ROUNDS for node in every
+        )
         self._steps_left = limits.max_regex_states * _STEPS_PER_STATE
         self.text_start = self._next_context(tuple(frozenset() for _ in behind), 0)
 
@@ -107,7 +123,7 @@ class RegexMachine:
             running, here = key
             for ranges, (moved, following) in self.moves(tuple(running), here):
                 if moved:
-                    yield ranges, (_unordered(moved), following)
+                    yield ranges, (_unordered(self._with_most_room(moved)), following)
 
         def accepts(key: tuple[ThreadSet, Context]) -> bool:
             running, _ = key
@@ -115,6 +131,43 @@ class RegexMachine:
 
         start = (_unordered(threads), context)
         return Dfa.build(start, successors, accepts, limits=self.limits, what=self.what)
+
+    def _with_most_room(self, threads: Threads) -> Iterable[Thread]:
+        """Without those that differ from another only in having fewer rounds left, and so match no more.
+
+        After "abc", `(\\w+ ?){1,50}` may be in its first, second or third round, but the first will do.
+        """
+        if len(threads) < 3 or not self._has_spare_rounds:
+            return threads
+        alike: dict[Thread, list[tuple[tuple[int, ...], int]]] = {}
+        for todo, conditions in threads:
+            bare, extra = self._rounds_of(todo)
+            alike.setdefault((bare, conditions), []).append((extra, todo))
+        if len(alike) == len(threads):
+            return threads
+        kept = []
+        for (_, conditions), group in alike.items():
+            best: list[tuple[int, ...]] = []
+            for extra, todo in sorted(group):
+                self._spend(1 + len(best) // 2)
+                if not any(all(map(le, other, extra)) for other in best):
+                    best.append(extra)
+                    kept.append((todo, conditions))
+        return kept
+
+    def _rounds_of(self, todo: int) -> _Rounds:
+        unknown = []
+        while todo not in self._rounds:
+            unknown.append(todo)
+            _, todo = self._frames[todo]
+        rounds = self._rounds[todo]
+        for todo in reversed(unknown):
+            frame, extra = self._frames[todo][0], rounds.extra
+            if isinstance(frame, _Round) and frame.count >= frame.loop.minimum:
+                extra += (frame.count - frame.loop.minimum,)
+                frame = _Round(frame.loop, frame.loop.minimum, frame.watched)
+            rounds = self._rounds[todo] = _Rounds(self._push(frame, rounds.bare), extra)
+        return rounds
 
     def _masks_read(self, groups: list[Iterable[Thread]]) -> set[int]:
         masks, seen = set(), set()
@@ -139,18 +192,23 @@ class RegexMachine:
     def _step(self, threads: Iterable[Thread], part: int, context: Context) -> Threads:
         """The threads after a character of `part`. `context` is the one after that character."""
         moved: dict[Thread, None] = {}
-        self._spend(1)
+        tried, steps = 0, 1
         for todo, conditions in threads:
-            mask, rest = self._read(todo)
+            tried += 1
+            mask, rest = self._reads.get(todo) or self._read(todo)
             if todo != DONE and not mask & part:
                 continue
             kept = self._step_conditions(conditions, part, context) if conditions else ALWAYS
             if kept is not None:
-                reached = self._closure(rest, context)
-                self._spend(len(reached))
+                reached = self._closures.get((rest, context)) or self._closure(rest, context)
+                steps += len(reached)
+                if steps > self._steps_left:
+                    break
                 for target, assumed in reached:
                     if (target, ALWAYS) not in moved:
                         moved[target, kept | assumed if kept else assumed] = None
+        self._spend(steps)
+        spend(_STEPS_PER_MOVE + tried // _THREADS_PER_STEP, self.what)
         return tuple(moved)
 
     def _step_conditions(self, conditions: Conditions, part: int, context: Context) -> Conditions | None:
@@ -250,6 +308,7 @@ class RegexMachine:
         self._steps_left -= steps
         if self._steps_left < 0:
             raise limit_error(self.limits, "max_regex_states", self.what)
+        spend(steps, self.what)
 
 
 def assume(conditions: Conditions | None, wanted: bool, threads: Iterable[Thread]) -> Conditions | None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from grammarc.grammar.expressions import Ranges
+from grammarc.grammar.expressions import Ranges, merge_ranges
 from grammarc.grammar.nesting import deeply_recursive
 
 
@@ -107,8 +107,24 @@ Node: TypeAlias = Set | Concat | Branch | Loop | Look | Atomic
 def concat(*items: Node) -> Node:
     flat: list[Node] = []
     for item in items:
-        flat += item.items if isinstance(item, Concat) else (item,)
+        flat += in_turn(item)
     return flat[0] if len(flat) == 1 else Concat(tuple(flat))
+
+
+def in_turn(node: Node) -> tuple[Node, ...]:
+    """The nodes that match one after another."""
+    return node.items if isinstance(node, Concat) else (node,)
+
+
+def shortened(node: Node, at: int = -1) -> Node:
+    """Without the optional rounds of a loop at its end, or at its start if `at` is 0.
+
+    Its matches then begin, or else end, at the same places.
+    """
+    items = list(in_turn(node))
+    if items and isinstance(loop := items[at], Loop):
+        items[at] = Loop(loop.item, loop.minimum, loop.minimum)
+    return concat(*items)
 
 
 def parts(node: Node) -> tuple[Node, ...]:
@@ -123,6 +139,20 @@ def nodes(root: Node) -> Iterator[Node]:
     while pending:
         yield (node := pending.pop())
         pending.extend(parts(node))
+
+
+def alphabet(root: Node, *, first: bool = False) -> Ranges:
+    """Every character that a match may hold or, if `first`, begin with."""
+    sets, pending = set(), [root]
+    while pending:
+        if isinstance(node := pending.pop(), Set):
+            sets.add(node.ranges)
+        elif not isinstance(node, Look):
+            for part in parts(node):
+                pending.append(part)
+                if first and part.min_width and isinstance(node, Concat):
+                    break
+    return merge_ranges(span for ranges in sets for span in ranges)
 
 
 def is_plain(root: Node) -> bool:

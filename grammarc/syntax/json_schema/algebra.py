@@ -10,8 +10,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
-from itertools import combinations
+from functools import cache, cached_property
+from itertools import combinations, product
 from typing import Any, TypeVar, cast
 
 from grammarc.grammar.nesting import deeply_recursive, nesting_error
@@ -48,7 +48,9 @@ Kind = TypeVar("Kind", bound=Shape)
 _EMPTINESS_DEPTH = 4
 _MAX_NESTED_TESTS = 8
 # Unions that stay under max_schema_cases can still be met with each other very many times.
-_STEPS_PER_CASE = 1_000
+# What any schema takes to be read is free, so that size alone is never refused.
+_STEPS_PER_CASE, _STEPS_PER_SCHEMA = 125, 40
+_MANY_OPTIONS = 24
 
 
 class Algebra:
@@ -68,6 +70,7 @@ class Algebra:
         self._being_tested: set[Formula] = set()
         # The schemas being applied to the value at hand, outermost first.
         self._active: dict[Schema, None] = {}
+        self._applied: set[Schema] = set()
         self._steps = 0
 
     def cases(self, formula: Formula) -> tuple[Shape, ...]:
@@ -89,7 +92,7 @@ class Algebra:
 
     def is_empty(self, formula: Formula) -> bool:
         """True only if no value satisfies `formula`."""
-        return self._generous._is_empty(formula, _EMPTINESS_DEPTH)
+        return self.generous._is_empty(formula, _EMPTINESS_DEPTH)
 
     def key_passes(self, name: str, keys: Formula, holds: bool, gaps: list[Gap]) -> bool:
         """Whether `keys` holds, or fails, for `name`. The keywords that this ignored are added to `gaps`."""
@@ -107,7 +110,7 @@ class Algebra:
         )
 
     @cached_property
-    def _generous(self) -> Algebra:
+    def generous(self) -> Algebra:
         return self if self._is_generous else Algebra(self._limits, generous=True)
 
     def _restrict(self, shape: Shape, formula: Formula, holds: bool) -> list[Shape]:
@@ -130,6 +133,8 @@ class Algebra:
                 return self._restrict(shape, part, not holds)
             case Disputed(narrow, wide):
                 return self._restrict(shape, wide if holds == self._is_generous else narrow, holds)
+            case OneOf((only,)) if holds:
+                return self._union(shape, self._restrict(shape, only, holds))
             case OneOf(parts):
                 return self._union(shape, (self._one if holds else self._none_or_two)(shape, parts))
 
@@ -146,6 +151,8 @@ class Algebra:
         if len(self._active) >= self._limits.max_nesting:
             raise nesting_error(self._limits, schema.node.locate())
         self._active[schema] = None
+        self._applied.add(schema)
+        self._spend(1)
         if not holds and not self._possible(shape, schema.formula):
             cases = [shape]
         else:
@@ -155,12 +162,20 @@ class Algebra:
         return cases
 
     def _meet_each(self, shape: Shape, others: Sequence[Shape]) -> list[Shape]:
-        self._steps += len(others)
-        if self._steps > (self._limits.max_schema_cases + 1) * _STEPS_PER_CASE:
-            raise self._too_many()
+        self._spend(len(others))
         # The caller has checked that the kinds agree.
-        met = (shape.meet(other, self._limits) for other in others)  # type: ignore[arg-type]
-        return [case for case in met if case is not None]
+        pairs: list[tuple[Any, Any]] = [(shape, other) for other in others]
+        if isinstance(shape, StringShape):
+            pairs = [pair for a, b in pairs for pair in product(a.forms_to_meet(b), b.forms_to_meet(a))]
+        return [case for first, second in pairs if (case := first.meet(second, self._limits)) is not None]
+
+    def _spend(self, steps: int) -> None:
+        self._steps += steps
+        allowed = (self._limits.max_schema_cases + 1) * _STEPS_PER_CASE + len(
+            self._applied
+        ) * _STEPS_PER_SCHEMA
+        if self._steps > allowed:
+            raise self._too_many()
 
     def _complement(self, shape: Shape) -> tuple[Shape, ...]:
         # Clauses and listings compare by identity, so each must be made only once.
@@ -186,8 +201,10 @@ class Algebra:
         # Options that list their values are indexed by them, so a long list of constants is not quadratic.
         unlisted: list[int] = []
         by_value: dict[object, list[int]] = defaultdict(list)
-        for index, part in enumerate(parts):
-            listed = [listed_values(case) for case in self._possible(shape, part)]
+        possible = [self._possible(shape, part) for part in parts]
+        tag = cache(lambda index, name: self.generous._tag(possible[index], name))
+        for index, cases in enumerate(possible):
+            listed = [listed_values(case) for case in cases]
             if None in listed:
                 unlisted.append(index)
             else:
@@ -199,7 +216,28 @@ class Algebra:
                     rival for value in listed_values(case) or by_value for rival in by_value.get(value, ())
                 )
                 rivals = sorted({*unlisted, *sharing} - {index})
+                # Nor is a long list of objects that some member tells apart.
+                for name in case.required if isinstance(case, ObjectShape) else ():
+                    if len(rivals) > _MANY_OPTIONS and (own := tag(index, name)):
+                        rivals = [at for at in rivals if (other := tag(at, name)) is None or own & other]
                 yield from self._every(case, (parts[rival] for rival in rivals), False)
+
+    def _tag(self, shapes: list[Shape], name: str) -> frozenset[object] | None:
+        """The values that a member can have in any of some objects, if they are listed."""
+        values: set[object] = set()
+        for shape in shapes:
+            assert isinstance(shape, ObjectShape)
+            formula = self.value_of(shape, name, [])
+            if formula in self._being_tested or len(self._being_tested) >= _MAX_NESTED_TESTS:
+                return None
+            self._being_tested.add(formula)
+            cases = self.cases(formula)
+            self._being_tested.remove(formula)
+            for case in cases:
+                if (listed := listed_values(case)) is None:
+                    return None
+                values |= listed
+        return frozenset(values)
 
     def _none_or_two(self, shape: Shape, parts: Sequence[Formula]) -> Iterator[Shape]:
         yield from self._every(shape, parts, False)
@@ -215,7 +253,7 @@ class Algebra:
                 return [whole]
             if listed := listed_values(case):
                 values.setdefault(_with_values(case, ()), set()).update(listed)
-            elif case not in kept and not self._generous._is_void(case, 1):
+            elif case not in kept and not self.generous._is_void(case, 1):
                 kept[case] = None
                 if len(kept) > self._limits.max_schema_cases:
                     raise self._too_many()
@@ -228,7 +266,7 @@ class Algebra:
 
     def _possible(self, shape: Shape, formula: Formula) -> list[Shape]:
         """Shapes that cover all of `shape` in which `formula` may hold."""
-        generous = self._generous
+        generous = self.generous
         outer, generous._active = generous._active, self._active
         try:
             cases = generous._restrict(shape, formula, True)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum, auto
 from fractions import Fraction
-from functools import lru_cache
 from typing import NamedTuple
 
 from grammarc.grammar.expressions import NOTHING, Expression, Ranges
 from grammarc.regular.dfa import Dfa
+from grammarc.regular.work import remembered
 from grammarc.syntax.json_schema.spelling import ranges_of
 from grammarc_runtime.base.limits import Limits
 
@@ -121,7 +121,7 @@ class _NumberState(NamedTuple):
     digits: int = 0
 
 
-@lru_cache(maxsize=512)
+@remembered(512)
 def decimals_between(
     low: Decimal, high: Decimal | None, with_point: bool, divisors: tuple[Divisor, ...], limits: Limits
 ) -> Expression:

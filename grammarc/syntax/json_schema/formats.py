@@ -6,9 +6,8 @@ standard allows. The wide one holds all that a lax validator might, and `not` al
 
 from __future__ import annotations
 
-from functools import cache
-
 from grammarc.regular.regex.language import regex_dfa
+from grammarc.regular.work import remembered
 from grammarc.syntax.json_schema.documents import JsonNode
 from grammarc.syntax.json_schema.formulas import TRUE, Disputed, Formula, Gap, InShape, Schema, Unenforced
 from grammarc.syntax.json_schema.shapes import ANY_COUNT, Span, StringShape
@@ -109,6 +108,6 @@ def format_formula(node: JsonNode, name: str) -> Formula:
     )
 
 
-@cache
+@remembered(2 * len(_NARROW_AND_WIDE))
 def _language(pattern: str, length: Span) -> Formula:
     return InShape(StringShape(language=regex_dfa(pattern, limits=Limits()), length=length))

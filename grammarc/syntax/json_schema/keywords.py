@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Iterator
 from fractions import Fraction
 from typing import Any
 
 from grammarc.grammar.nesting import deeply_recursive
+from grammarc.regular.work import spend
 from grammarc.syntax.json_schema import deep_json
 from grammarc.syntax.json_schema.documents import Draft, JsonNode, Library
 from grammarc.syntax.json_schema.formats import format_formula
@@ -26,7 +28,7 @@ from grammarc.syntax.json_schema.formulas import (
     any_of,
     negate,
 )
-from grammarc.syntax.json_schema.patterns import UnsupportedPattern, pattern_shape
+from grammarc.syntax.json_schema.patterns import UnsupportedPattern, pattern_formula
 from grammarc.syntax.json_schema.shapes import (
     ANY_COUNT,
     ArrayShape,
@@ -58,6 +60,8 @@ KIND_BY_TYPE: dict[str, type[Shape]] = {
     "boolean": BooleanShape,
     "null": NullShape,
 }
+_TYPE_OF_CONSTANT = {str: "string", int: "integer"}
+_MANY_OPTIONS = 200
 _OBJECT_KEYWORDS = frozenset(
     {"properties", "patternProperties", "additionalProperties", "propertyNames"}
     | {"required", "minProperties", "maxProperties"}
@@ -92,12 +96,14 @@ class KeywordReader:
         count = len(expect(node, keyword, list, "an array of schemas"))
         return [self.schema(node, keyword, index) for index in range(count)]
 
-    def pattern(self, node: JsonNode, keyword: str, pattern: str) -> StringShape | Gap:
+    def pattern(self, node: JsonNode, keyword: str, pattern: str) -> Formula | Gap:
         try:
-            return pattern_shape(pattern, self.limits)
+            return pattern_formula(pattern, self.limits)
         except UnsupportedPattern as error:
             return Gap(node, keyword, f"in {_shown(pattern)}, {error}")
         except LimitError as error:
+            # If the grammar as a whole has run out of work, leaving this pattern out is no remedy.
+            spend(0, f"the pattern {_shown(pattern)}")
             return Gap(node, keyword, str(error), over_limit=True)
 
     def _read(self, node: JsonNode) -> Formula:
@@ -136,8 +142,8 @@ class KeywordReader:
         if (length := _span(node, "minLength", "maxLength")) is not ANY_COUNT:
             yield InShape(StringShape(length=length))
         if "pattern" in node.value:
-            shape = self.pattern(node, "pattern", expect(node, "pattern", str, "a string"))
-            yield Unenforced(StringShape, shape) if isinstance(shape, Gap) else InShape(shape)
+            strings = self.pattern(node, "pattern", expect(node, "pattern", str, "a string"))
+            yield Unenforced(StringShape, strings) if isinstance(strings, Gap) else strings
         if "format" in node.value:
             yield format_formula(node, expect(node, "format", str, "a string"))
 
@@ -174,7 +180,7 @@ class KeywordReader:
                     others = None
                     yield Unenforced(ObjectShape, keys)
                 else:
-                    rules.append(Members(InShape(keys), self.schema(node, "patternProperties", pattern)))
+                    rules.append(Members(keys, self.schema(node, "patternProperties", pattern)))
         if "additionalProperties" in keywords and others is None:
             reason = "it depends on a pattern in patternProperties that cannot be enforced"
             yield Unenforced(ObjectShape, Gap(node, "additionalProperties", reason))
@@ -198,9 +204,9 @@ class KeywordReader:
             case "allOf":
                 yield from self.schemas(node, keyword)
             case "anyOf":
-                yield any_of(*self.schemas(node, keyword))
+                yield any_of(*self._options(node, keyword))
             case "oneOf":
-                yield OneOf(tuple(self.schemas(node, keyword)))
+                yield OneOf(tuple(self._options(node, keyword)))
             case "not":
                 yield negate(self.schema(node, keyword))
             case "if" if "then" in node.value or "else" in node.value:
@@ -213,6 +219,20 @@ class KeywordReader:
                 yield Disputed(all_of(*self._dependencies(node, keyword)), TRUE)
             case "dependencies" | "dependentRequired" | "dependentSchemas":
                 yield from self._dependencies(node, keyword)
+
+    def _options(self, node: JsonNode, keyword: str) -> list[Formula]:
+        """A long list of constants becomes one option, as if it were an `enum`."""
+        options = expect(node, keyword, list, "an array of schemas")
+        if len(options) < _MANY_OPTIONS:
+            return self.schemas(node, keyword)
+        constants = [_constant(option, node.draft) for option in options]
+        counts = Counter(value for value in constants if value is not None)
+        # Those that are listed twice must fail a `oneOf`.
+        lists = list(counts), [value for value, count in counts.items() if count > 1]
+        return [
+            *(_one_of_values(node, keyword, values) for values in lists if values),
+            *(self.schema(node, keyword, index) for index, value in enumerate(constants) if value is None),
+        ]
 
     def _dependencies(self, node: JsonNode, keyword: str) -> Iterator[Formula]:
         for name, value in expect(node, keyword, dict, "an object").items():
@@ -229,6 +249,22 @@ def expect(node: JsonNode, keyword: str, kind: type, description: str) -> Any:
     if not isinstance(value := node.value[keyword], kind):
         raise _malformed(node, keyword, description)
     return value
+
+
+def _constant(schema: Any, draft: Draft) -> str | int | None:
+    """The one string or integer that a schema allows, if that is all that it says."""
+    if not isinstance(schema, dict) or "$schema" in schema:
+        return None
+    keyword = "const" if "const" in schema and draft >= Draft.DRAFT_6 else "enum"
+    values = [schema[keyword]] if keyword == "const" else schema.get(keyword)
+    if not isinstance(values, list) or len(values) != 1 or type(values[0]) not in _TYPE_OF_CONSTANT:
+        return None
+    constant: str | int = values[0]
+    # Draft 4's integers are fewer than the numbers that equal them.
+    is_typed = schema.get("type") == _TYPE_OF_CONSTANT[type(constant)] and (
+        isinstance(constant, str) or draft > Draft.DRAFT_4
+    )
+    return constant if len(KEYWORDS.intersection(schema)) == 1 + is_typed else None
 
 
 def _malformed(node: JsonNode, keyword: str, description: str) -> GrammarError:

@@ -13,7 +13,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
-from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -28,6 +27,7 @@ from grammarc.grammar.expressions import (
     optional,
     sequence,
 )
+from grammarc.regular.work import remembered
 from grammarc.syntax.json_schema.digits import SAFE_DIGITS, Divisor, decimals_between
 from grammarc.syntax.json_schema.shapes import Number, NumberShape, as_written
 from grammarc.syntax.json_schema.spelling import ranges_of
@@ -53,7 +53,7 @@ class _Endpoint(NamedTuple):
         return _Endpoint(-self.value, self.is_exclusive)
 
 
-@lru_cache(maxsize=512)
+@remembered(512)
 def number_text(shape: NumberShape, bare_integers: bool, limits: Limits) -> Expression:
     whole = shape.multiple is not None and shape.multiple.denominator == 1
     with_point = shape.bare is not True and not (whole and bare_integers)
@@ -190,7 +190,7 @@ def _mantissa(value: Decimal) -> Decimal:
     return Decimal((0, digits, 1 - len(digits)))
 
 
-@lru_cache(maxsize=64)
+@remembered(64)
 def _scientific(low: Decimal, high: Decimal, limits: Limits) -> Expression:
     """One digit before the point, and a signed exponent. Both bounds lie on the same side of 1."""
 

@@ -22,6 +22,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from grammarc.grammar.expressions import EMPTY, NOTHING, Expression, Text, choice, sequence
 from grammarc.syntax.json_schema.formulas import Formula, all_of, negate
 from grammarc.syntax.json_schema.members import MemberLayout, Slot
+from grammarc.syntax.json_schema.overlaps import SortedKeys, member_text
 from grammarc.syntax.json_schema.shapes import ObjectShape, Span, listed_values
 from grammarc.syntax.json_schema.spelling import repeated
 
@@ -79,6 +80,8 @@ def object_text(shape: ObjectShape, writer: ShapeWriter) -> Expression:
     spelling = writer.spelling
 
     def member(slot: Slot, formula: Formula) -> Expression:
+        if isinstance(slot.keys, SortedKeys):
+            return member_text(slot.keys, writer)
         if (value := writer.value(formula)) is NOTHING:
             return NOTHING
         if isinstance(slot.keys, str):

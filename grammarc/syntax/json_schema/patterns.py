@@ -8,16 +8,24 @@ from __future__ import annotations
 import re
 import sys
 import unicodedata
-from functools import cache, lru_cache
-from itertools import groupby
+from dataclasses import replace
+from functools import cache
+from itertools import groupby, takewhile
+from typing import NamedTuple
 
 from grammarc.grammar.expressions import LAST_CODE_POINT, Ranges, complement_ranges, merge_ranges
 from grammarc.regular.dfa import Dfa
-from grammarc.regular.regex.language import regex_dfa
+from grammarc.regular.regex import lengths
+from grammarc.regular.regex.language import describe_pattern, full_language, regex_tree, search_language
+from grammarc.regular.regex.parser import ANY, TEXT_END, TEXT_START
+from grammarc.regular.regex.tree import Branch, Look, Loop, Node, concat, in_turn, most_copies
+from grammarc.regular.work import remembered
+from grammarc.syntax.json_schema.formulas import Formula, InShape, any_of
 from grammarc.syntax.json_schema.shapes import Span, StringShape
 from grammarc_runtime.base.errors import GrammarError, LimitError, NestingError
 from grammarc_runtime.base.limits import Limits
 
+_MAX_VARIANTS = 8
 _LINE_ENDS = merge_ranges((point, point) for point in map(ord, "\n\r\u2028\u2029"))
 _SPACES = "\t\v\f \xa0\u1680\u202f\u205f\u3000\ufeff"
 _CLASSES: dict[str, Ranges] = {
@@ -51,21 +59,78 @@ class UnsupportedPattern(Exception):
     """The message is the reason, worded to follow a comma."""
 
 
-@lru_cache(maxsize=512)
-def pattern_shape(pattern: str, limits: Limits) -> StringShape:
+@remembered(512)
+def pattern_formula(pattern: str, limits: Limits) -> Formula:
     """The strings in which the pattern matches somewhere."""
     pieces = _Scanner(pattern).pieces()
     match pieces:
         # One repeated class is a length, which costs nothing however large it is.
         case ["^", tuple() as ranges, Span() as length, "\\Z"] if not length.is_empty:
-            return StringShape(language=Dfa.build(0, lambda _: [(ranges, 0)], lambda _: True), length=length)
+            language = Dfa.build(0, lambda _: [(ranges, 0)], lambda _: True)
+            return InShape(StringShape(language=language, length=length))
+    translated = "".join(map(_python, pieces))
     try:
-        language = regex_dfa("".join(map(_python, pieces)), flags=re.ASCII, search=True, limits=limits)
+        node = regex_tree(translated, re.ASCII, limits)
     except NestingError as error:
         raise LimitError(error.message) from None
     except GrammarError as error:
         raise UnsupportedPattern(error.message) from None
+    return any_of(*map(InShape, _shapes(node, limits, describe_pattern(translated))))
+
+
+def _shapes(node: Node, limits: Limits, what: str) -> tuple[StringShape, ...]:
+    copies = most_copies(node)
+    found = {node: _with_length(node, limits, what)} if copies >= lengths.SHORTEST_COUNT else {}
+    # `^https?://.{1,2048}$` bounds the length once it is known whether the s is there.
+    if copies > lengths.MAX_UNCOUNTED_STATES // _MAX_VARIANTS and not found[node]:
+        found = {variant: _with_length(variant, limits, what) for variant in _variants(node)}
+    if not any(found.values()):
+        return (_whole(node, limits, what),)
+    counted = tuple(each.shape if each else _whole(variant, limits, what) for variant, each in found.items())
+    if any(each and each.saves_much for each in found.values()):
+        return counted
+    whole = _whole(node, limits, what)
+    return (replace(whole, counted=counted) if whole.language else whole,)
+
+
+def _whole(node: Node, limits: Limits, what: str) -> StringShape:
+    language = search_language(node, limits, what)
     return StringShape(language=None if language == Dfa.anything() else language)
+
+
+class _Counted(NamedTuple):
+    shape: StringShape
+    saves_much: bool
+
+
+def _with_length(node: Node, limits: Limits, what: str) -> _Counted | None:
+    """The shape with its length apart, if the regex has one."""
+    items = in_turn(node)
+    opening = list(takewhile(lambda item: isinstance(item, Look), items))
+    ahead = [look.item for look in opening if isinstance(look, Look) and not (look.negated or look.behind)]
+    if TEXT_START not in opening and not any(in_turn(item)[:1] == (TEXT_START,) for item in ahead):
+        return None
+    to_the_end = node if items[-1] is TEXT_END else concat(node, Loop(ANY, 0, None), TEXT_END)
+    if not (bounded := lengths.length_apart(to_the_end)):
+        return None
+    language = full_language(bounded.node, limits, what)
+    shape = StringShape(language=language, length=Span(bounded.least, bounded.most))
+    return _Counted(shape, bounded.is_worth_counting(language))
+
+
+def _variants(node: Node) -> list[Node]:
+    """The regex with each way through those of its choices that differ in width, if the ways are few."""
+    variants = [concat()]
+    for item in in_turn(node):
+        options: tuple[Node, ...] = (item,)
+        if isinstance(item, Branch) and item.min_width != item.max_width:
+            options = item.items
+        elif isinstance(item, Loop) and (item.minimum, item.maximum) == (0, 1):
+            options = (concat(), item.item)
+        if len(variants) * len(options) > _MAX_VARIANTS:
+            return [node]
+        variants = [concat(start, option) for start in variants for option in options]
+    return variants
 
 
 def _python(piece: str | Ranges | Span) -> str:

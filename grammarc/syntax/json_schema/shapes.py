@@ -13,18 +13,20 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
-from functools import lru_cache
 from itertools import zip_longest
 from typing import TypeAlias, TypeVar
 
 from grammarc.regular.dfa import Dfa
+from grammarc.regular.work import remembered
 from grammarc.syntax.json_schema.formulas import FALSE, TRUE, Formula, Gap, all_of, negate
 from grammarc_runtime.base.limits import Limits
 
 Item = TypeVar("Item")
 Number: TypeAlias = int | float
+
+_LARGEST_PRODUCT = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,6 +149,8 @@ class StringShape:
     language: Dfa | None = None
     length: Span = ANY_COUNT
     gaps: tuple[Gap, ...] = ()
+    # Where a pattern has a count, `language` once more, as a union of smaller automata with lengths.
+    counted: tuple[StringShape, ...] = field(default=(), compare=False)
 
     def admits(self, value: str) -> bool:
         if self.values is not None:
@@ -161,15 +165,26 @@ class StringShape:
         gaps = _joined(self.gaps, other.gaps)
         for listed, rest in ((self, other), (other, self)):
             if listed.values is not None:
-                values = frozenset(filter(rest.admits, listed.values))
+                is_free = rest == _ANY_STRING
+                values = listed.values if is_free else frozenset(filter(rest.admits, listed.values))
                 return StringShape(values, gaps=gaps) if values else None
-        language = self.language or other.language
+        language, counted = self.language or other.language, self.counted or other.counted
         if self.language and other.language:
-            language = _intersection(self.language, other.language, limits)
+            language, counted = _intersection(self.language, other.language, limits), ()
         length = self.length.meet(other.length)
         if length.is_empty or (language and language.is_empty):
             return None
-        return StringShape(None, self.excluded | other.excluded, language, length, gaps)
+        return StringShape(None, self.excluded | other.excluded, language, length, gaps, counted)
+
+    def forms_to_meet(self, other: StringShape) -> list[StringShape]:
+        """Shapes whose union is this one. Its count is kept apart if `other` would multiply it."""
+        size = math.prod(len(each.language.transitions) if each.language else 0 for each in (self, other))
+        if not self.counted or size <= _LARGEST_PRODUCT:
+            return [self]
+        return [
+            replace(self, language=form.language, length=self.length.meet(form.length), counted=())
+            for form in self.counted
+        ]
 
     def complement(self) -> Iterator[StringShape]:
         if self.values is not None:
@@ -179,6 +194,9 @@ class StringShape:
         if self.language:
             yield StringShape(language=_complement(self.language))
         yield from (StringShape(length=span) for span in self.length.complement())
+
+
+_ANY_STRING = StringShape()
 
 
 @dataclass(frozen=True, slots=True)
@@ -352,9 +370,9 @@ def _joined(first: tuple[Item, ...], second: tuple[Item, ...]) -> tuple[Item, ..
     return tuple(dict.fromkeys(first + second)) if first and second else first or second
 
 
-@lru_cache(maxsize=256)
+@remembered(256)
 def _intersection(first: Dfa, second: Dfa, limits: Limits) -> Dfa:
     return first.intersect(second, limits=limits, what="a string with several patterns or formats")
 
 
-_complement = lru_cache(maxsize=256)(Dfa.complement)
+_complement = remembered(256)(Dfa.complement)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from grammarc.grammar.expressions import (
     EMPTY,
-    MAX_COUNT,
     NOTHING,
     Characters,
     Expression,
@@ -20,9 +20,10 @@ from grammarc.grammar.expressions import (
     sequence,
 )
 from grammarc.regular.dfa import ENCODABLE, Dfa, common_ranges
+from grammarc.regular.work import remembered
 from grammarc.syntax.json_schema.shapes import ANY_COUNT, Span, StringShape
 from grammarc.syntax.json_schema.spelling import PLAIN, QUOTE, Spelling, inside, ranges_of, repeated
-from grammarc_runtime.base.limits import Limits, limit_error
+from grammarc_runtime.base.limits import Limits
 
 _USUAL = common_ranges(PLAIN, ((0, 0x7F),))
 _UNUSUAL = common_ranges(ENCODABLE, complement_ranges(_USUAL))
@@ -51,7 +52,7 @@ def raw_strings(shape: StringShape, limits: Limits) -> Expression:
     return _counted(*_language(shape, limits), Characters)
 
 
-@lru_cache(maxsize=256)
+@remembered(256)
 def _language(shape: StringShape, limits: Limits) -> tuple[Dfa, Span]:
     """The shape as an automaton and a length, which has a minimum only if the automaton has one state."""
     language, length = shape.language or Dfa.anything(), shape.length
@@ -61,44 +62,43 @@ def _language(shape: StringShape, limits: Limits) -> tuple[Dfa, Span]:
         language = language.intersect(others, limits=limits, what=what)
     if len(language.transitions) == 1:
         return language, length
-    if len(language.shortest() or "") < (least := length.least):
-        if least > limits.max_regex_states:
-            raise limit_error(limits, "max_regex_states", what)
-        long_enough = Dfa.build(
-            0, lambda count: [(ENCODABLE, min(count + 1, least))], lambda count: count == least, limits=limits
-        )
-        language = language.intersect(long_enough, limits=limits, what=what)
+    if len(language.shortest() or "") < length.least:
+        language = language.at_least(length.least, what)
     if length.most is not None and not _exceeds(language, length.most):
         return language, ANY_COUNT
     return language, replace(length, least=0)
 
 
 def _exceeds(language: Dfa, most: int) -> bool:
-    """Whether some string is longer than `most`. A path longer than the number of states has a loop."""
-    states = {0}
-    for _ in range(min(most + 1, len(language.transitions))):
-        states = {target for state in states for _, target in language.transitions[state]}
-    return bool(states)
+    """Whether some string is longer than `most`."""
+    ways_in = Counter(target for row in language.transitions for _, target in row)
+    # Each layer is the states whose longest way in has one more character. Those on a loop are in none.
+    layer, left = [] if ways_in[0] else [0], len(language.transitions)
+    for _ in range(min(most + 1, left)):
+        left -= len(layer)
+        targets = [target for state in layer for _, target in language.transitions[state]]
+        ways_in.subtract(targets)
+        if not (layer := list({target for target in targets if not ways_in[target]})):
+            break
+    return left > 0
 
 
 def _counted(language: Dfa, length: Span, character: Callable[[Ranges], Expression]) -> Expression:
-    body = language.to_expression(character)
-    if not isinstance(body, Graph):
-        return body
-    if len(language.transitions) == 1:
+    body = language.to_expression(character, length.most)
+    if isinstance(body, Graph) and len(language.transitions) == 1:
         return repeated(body.edges[0][1] if body.edges else NOTHING, length)
-    return replace(body, max_edges=None if length.most is None else min(length.most, MAX_COUNT))
+    return body
 
 
 def _through_the_quote(language: Dfa, spelling: Spelling) -> Expression:
     """Once a search has succeeded, the rest is the shared rule, whose masks are computed only once."""
-    end = len(language.transitions)
+    end, character = len(language.transitions), cache(spelling.character)
     edges: list[tuple[int, Expression, int]] = []
     for state, row in enumerate(language.transitions):
         if state in language.accepting and row == ((ENCODABLE, state),):
             edges.append((state, spelling.string_rest(), end))
             continue
-        edges += ((state, spelling.character(ranges), target) for ranges, target in row)
+        edges += ((state, character(ranges), target) for ranges, target in row)
         if state in language.accepting:
             edges.append((state, QUOTE, end))
     return Graph(tuple(edges), frozenset({end})) if edges else NOTHING

@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 class _Evaluated:
     everything: bool = False
     names: set[str] = field(default_factory=set)
-    patterns: list[StringShape | Gap] = field(default_factory=list)
+    patterns: list[Formula | Gap] = field(default_factory=list)
     first_items: int = 0
     contained: list[Formula] = field(default_factory=list)
 
@@ -134,7 +134,7 @@ def _note_items(reader: KeywordReader, node: JsonNode, evaluated: _Evaluated) ->
 def _other_properties(parts: list[_Evaluated], leftover: Formula) -> Formula:
     unlisted = InShape(StringShape(excluded=frozenset(name for part in parts for name in part.names)))
     patterns = (pattern for part in parts for pattern in part.patterns if not isinstance(pattern, Gap))
-    keys = all_of(unlisted, *(negate(InShape(pattern)) for pattern in patterns))
+    keys = all_of(unlisted, *map(negate, patterns))
     return InShape(ObjectShape(rules=(Members(keys, leftover),)))
 
 

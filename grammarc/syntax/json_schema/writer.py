@@ -62,7 +62,8 @@ class ShapeWriter:
         return self.table.shared(name, shape, lambda: self._body(shape))
 
     def layout(self, shape: ObjectShape) -> MemberLayout:
-        layout = lay_out(shape, self.algebra, self.limits, self.spelling.style.closed_objects)
+        closed = self.spelling.style.closed_objects
+        layout = lay_out(shape, self.algebra, self.limits, closed, keys_as_shapes=self._strings is not None)
         for gap in (*shape.gaps, *layout.gaps):
             self.report(gap)
         return layout

@@ -47,11 +47,14 @@ class _Unconverted(NamedTuple):
 
 
 class Definitions:
-    """Rule bodies hold only references, to `rules` and to `terminals`."""
+    """Rule bodies hold only references, to `rules` and to `terminals`.
+
+    With `with_lists`, a long run of strings in a rule is one terminal, which matches any of them.
+    """
 
     @using_lark_internals()
-    def __init__(self, source: Source, limits: Limits) -> None:
-        self.files = files = GrammarFiles(source, limits)
+    def __init__(self, source: Source, limits: Limits, *, with_lists: bool = False) -> None:
+        self.files = files = GrammarFiles(source, limits, with_lists)
         self.rules: dict[str, Rule] = {}
         self.ignored: list[str] = list(files.loaded.ignore)
         self.terminals: dict[str, Terminal] = {}
@@ -60,8 +63,12 @@ class Definitions:
                 place = files.ignores[self.ignored.index(name)]
                 self.terminals[name] = Terminal(_written(tree) or "%ignore", place, tree, files, True)
             else:
+                place = files.definition(name)
+                words = None if name in self.ignored else files.lists.only_strings(tree)
+                places = dict.fromkeys(words, place) if words else None
+                label = unprefixed(str(name))
                 self.terminals[str(name)] = Terminal(
-                    unprefixed(str(name)), files.definition(name), tree, files, priority=priority
+                    label, place, tree, files, priority=priority, words=places
                 )
         self.templates: dict[str, _Template] = {}
         self._pending: list[_Unconverted] = []
@@ -119,7 +126,12 @@ class Definitions:
             return arguments.get(inner.name, str(inner.name))
         if inner.data != "template_usage":
             name = "..".join(inner.children)
-            if name not in self.terminals:
+            if run := self.files.lists.find(inner.children[0]):
+                # No string has a blank after it, so this name is free.
+                name, start = f"{name} ", run.source.locate(run.offsets[0])
+                if name not in self.terminals:
+                    self.terminals[name] = Terminal(name, start, None, self.files, True, words=run.places())
+            elif name not in self.terminals:
                 self.terminals[name] = Terminal(
                     name, self.files.locate(inner.children[0]), value, self.files, True
                 )

@@ -6,6 +6,7 @@ import graphlib
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +15,7 @@ from lark import load_grammar as loader
 
 from grammarc.grammar.nesting import check_brackets
 from grammarc.grammar.source import Source
+from grammarc.syntax.lark.string_lists import StringLists
 from grammarc_runtime.base.errors import GrammarcError, GrammarError, GrammarLimitError, Location
 from grammarc_runtime.base.limits import Limits, past_limit
 from grammarc_runtime.base.slips import pasting_slip
@@ -44,10 +46,18 @@ def using_lark_internals() -> Iterator[None]:
 
 
 class GrammarFiles:
-    """`sources` begins with the grammar itself. `loaded` is Lark's, with rules still in EBNF."""
+    """`sources` begins with the grammar itself. `loaded` is Lark's, with rules still in EBNF.
 
-    def __init__(self, source: Source, limits: Limits) -> None:
+    With `with_lists`, long runs of strings are kept from Lark, and are in `lists`.
+    """
+
+    def __init__(self, source: Source, limits: Limits, with_lists: bool) -> None:
         self.limits = limits
+        self.lists = StringLists()
+        self._with_lists = with_lists
+        self._texts: dict[Source, str] = {}
+        # The terminals that only list strings, and so are never written out as a regex.
+        self._long_lists: set[str] = set()
         self.sources: list[Source] = []
         self.imports: dict[Path, None] = {}
         self.ignores: list[Location] = []
@@ -63,7 +73,7 @@ class GrammarFiles:
         self._builder: Any = loader.GrammarBuilder(import_paths=importers)
         try:
             self._add(source)
-            self._builder.load_grammar(source.text, source.name)
+            self._builder.load_grammar(self._texts[source], source.name)
             self.loaded = _build(self._builder)
         except lark.GrammarError as error:
             raise self._placed(str(error)) from None
@@ -86,11 +96,12 @@ class GrammarFiles:
         source = next((s for s in self.sources if s.text.startswith(token, start)), self.sources[0])
         return source.locate(start + offset)
 
-    def _add(self, source: Source) -> None:
+    def _add(self, source: Source, is_library: bool = False) -> None:
         is_main = not self.sources
         self.sources.append(source)
-        check_brackets(source.text, _BRACKETS, self.limits, source.locate)
-        for statement in _parse(source).children:
+        text = self._texts[source] = self.lists.take_from(source) if self._with_lists else source.text
+        check_brackets(text, _BRACKETS, self.limits, source.locate)
+        for statement in (_parse_library if is_library else _parse)(source, text).children:
             tokens = list(_tokens(statement))
             places = [source.locate(token.start_pos or 0) for token in tokens]
             names = [
@@ -99,7 +110,11 @@ class GrammarFiles:
             for token, place in names:
                 self._mentions.setdefault(str(token), []).append(place)
             if statement.data in ("term", "override", "extend") and tokens[0].type == "TERMINAL":
-                self._terminal_parts.setdefault(str(tokens[0]), []).extend(map(str, tokens[1:]))
+                parts = self._terminal_parts.setdefault(str(tokens[0]), [])
+                parts += (each for token in tokens[1:] for each in self.lists.literals(token))
+                self._long_lists.discard(tokens[0])
+                if statement.data == "term" and self.lists.only_strings(statement.children[-1]):
+                    self._long_lists.add(str(tokens[0]))
             if statement.data == "ignore" and len(tokens) > 1:
                 self._ignored_parts += map(str, tokens)
             if statement.data == "declare":
@@ -118,11 +133,13 @@ class GrammarFiles:
     def _refuse_huge_terminals(self) -> None:
         """Terminals that each use the last one twice double at every step, and Lark would write them out."""
         lengths: dict[str, int] = {}
+        known = self._terminal_parts
+        uses = {name: [part for part in parts if part in known] for name, parts in known.items()}
         with suppress(graphlib.CycleError):  # Lark reports recursion itself.
-            for name in graphlib.TopologicalSorter(self._terminal_parts).static_order():
-                parts = self._terminal_parts.get(name)
-                lengths[name] = sum(lengths[part] for part in parts) if parts else len(name)
-                if parts and lengths[name] > self.limits.max_terminal_length:
+            for name in graphlib.TopologicalSorter(uses).static_order():
+                parts = self._terminal_parts[name]
+                lengths[name] = sum(lengths.get(part, len(part)) for part in parts) if parts else len(name)
+                if parts and lengths[name] > self.limits.max_terminal_length and name not in self._long_lists:
                     problem = past_limit(
                         self.limits, "max_terminal_length", f"written out, the terminal {name}"
                     )
@@ -137,7 +154,7 @@ class GrammarFiles:
             except OSError:
                 pass
             else:
-                self._add_once(Source(text, Path("<lark>", name)))
+                self._add_once(Source(text, Path("<lark>", name)), is_library=True)
                 return resource, text
         place = self._mentions.get(Path(name).stem, [main.locate(0)])[0]
         if main.path is None:
@@ -154,11 +171,11 @@ class GrammarFiles:
         except graphlib.CycleError:
             problem = f"the imports form a cycle through {name}"
             raise GrammarError(f"{problem}; move what the files share into another one", place) from None
-        return str(path), source.text
+        return str(path), self._texts[source]
 
-    def _add_once(self, source: Source) -> None:
+    def _add_once(self, source: Source, is_library: bool = False) -> None:
         if source not in self.sources:
-            self._add(source)
+            self._add(source, is_library)
 
     def _placed(self, message: str) -> GrammarError:
         """Lark's error, at the first name that it mentions."""
@@ -261,11 +278,12 @@ def _open_bracket(error: Any) -> lark.Token | None:
     return opened[-1] if opened else None
 
 
-def _parse(source: Source) -> Any:
+def _parse(source: Source, text: str) -> Any:
+    """`text` is what Lark is shown of the source, with all that is left at the same offsets."""
     untyped: Any = loader
     parser = untyped._get_parser()
     try:
-        return parser.parse(source.text + "\n", "start")
+        return parser.parse(text + "\n", "start")
     except lark.UnexpectedCharacters as error:
         problem = {
             '"': "this string is not closed on its line",
@@ -284,3 +302,6 @@ def _parse(source: Source) -> Any:
             reason = untyped._translate_parser_exception(parser.parse, error) or reason
         offset = min(error.token.start_pos or 0, len(source.text))
         raise source.error(reason[0].lower() + reason[1:], offset) from None
+
+
+_parse_library = lru_cache(maxsize=8)(_parse)

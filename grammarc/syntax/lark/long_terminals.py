@@ -7,6 +7,7 @@ its large counts left open, whose language is larger, so they can only err towar
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from grammarc.grammar import Rule
@@ -14,8 +15,21 @@ from grammarc.grammar.expressions import EMPTY, Expression, Ranges, Repeat, choi
 from grammarc.grammar.nesting import deeply_recursive
 from grammarc.regular.dfa import Dfa, common_ranges
 from grammarc.regular.guards.lexemes import Lexeme
-from grammarc.regular.regex.language import full_language
-from grammarc.regular.regex.tree import Branch, Concat, Look, Loop, Node, concat, is_plain, most_copies
+from grammarc.regular.regex.language import full_language, search_language
+from grammarc.regular.regex.lengths import length_apart
+from grammarc.regular.regex.tree import (
+    Atomic,
+    Branch,
+    Concat,
+    Look,
+    Loop,
+    Node,
+    concat,
+    is_plain,
+    most_copies,
+    nodes,
+    shortened,
+)
 from grammarc.syntax.regex import structure
 from grammarc_runtime.base.errors import LimitError
 from grammarc_runtime.base.limits import Limits
@@ -29,12 +43,17 @@ def take_apart(
     whole: Lexeme, refer: Callable[[Lexeme], Expression], rules: dict[str, Rule], limits: Limits
 ) -> Expression | None:
     """An expression over smaller lexemes that matches as `whole` does, if one is needed and is known."""
-    if not _is_long(whole.node) or not is_plain(whole.node):
+    if whole.ends_early and not is_plain(whole.node):
         return None
-    try:
-        return _Splitter(whole, refer, rules, limits).first_match(whole.node)
-    except (_Inseparable, LimitError):
-        return None
+    with suppress(_Inseparable, LimitError):
+        bounded = length_apart(whole.node)
+        if bounded and bounded.is_worth_counting(full_language(bounded.node, limits, whole.what)):
+            return refer(replace(whole, label=None, **bounded._asdict()))
+        if _is_long(whole.node) and not any(
+            isinstance(node, Look | Atomic) and _is_long(node) for node in nodes(whole.node)
+        ):
+            return _Splitter(whole, refer, rules, limits).first_match(whole.node)
+    return None
 
 
 class _Splitter:
@@ -73,15 +92,36 @@ class _Splitter:
         last = max(index for index, item in enumerate(items) if _is_long(item))
         for cut in (cut for cut in (last + 1, last) if 0 < cut < len(items)):
             head, tail = concat(*items[:cut]), concat(*items[cut:])
-            if not common_ranges(self._continuations(head), self._beginnings(tail)):
-                # A tail that must read something settles where the head ends. Any other never fails.
+            continuations = self._continuations(head)
+            # A tail that must read something settles where the head ends. Any other must never fail.
+            may_undo = continuations and not tail.min_width and not is_plain(tail)
+            if not may_undo and not common_ranges(continuations, self._beginnings(tail)):
                 start = self._any_match(head) if tail.min_width else self.first_match(head)
                 return sequence(start, self.first_match(tail))
+        head, loop, tail = concat(*items[:last]), items[last], concat(*items[last + 1 :])
+        if not isinstance(loop, Loop) or not loop.item.min_width or self._continuations(loop.item):
+            raise _Inseparable
+        if self._continuations(head):
+            raise _Inseparable
+        return sequence(self._any_match(head), self._loop_before(loop, tail), self.first_match(tail))
+
+    def _loop_before(self, loop: Loop, tail: Node) -> Expression:
+        """The rounds that a loop makes, where `tail` could also begin within it."""
+        each = self._any_match(loop.item)
+        # A tail of fixed width that matches too soon does so within the terminal, wherever that may end.
+        if loop.lazy and (not self._whole.ends_early or tail.min_width == tail.max_width):
+            not_yet = replace(self._whole, node=Look(tail, negated=True), label=None, ends_early=False)
+            spare = None if loop.maximum is None else loop.maximum - loop.minimum
+            more = Repeat(sequence(self._refer(not_yet), each), 0, spare)
+            return sequence(Repeat(each, loop.minimum, loop.minimum), more)
+        twice = concat(Look(tail), Loop(loop.item, 1, None), tail)
+        if search_language(twice, self._limits, self._whole.what).is_empty:
+            return Repeat(each, loop.minimum, loop.maximum)
         raise _Inseparable
 
     def _unless(self, node: Node) -> Expression:
         """The empty text, where `node` does not match next."""
-        return EMPTY if self._whole.ends_early else self._lexeme(Look(_shortened(node), negated=True))
+        return EMPTY if self._whole.ends_early else self._lexeme(Look(shortened(node), negated=True))
 
     def _any_match(self, node: Node) -> Expression:
         return structure.as_expression(node, self._lexeme, self._rules)
@@ -114,16 +154,11 @@ def _is_long(node: Node) -> bool:
 
 @deeply_recursive
 def _opened(node: Node) -> Node:
-    """With large counts left open: `a{5,1000}` becomes `a+`."""
+    """With large counts left open, and no assertions: `\\ba{5,1000}` becomes `a+`."""
+    if isinstance(node, Look | Atomic):
+        return concat() if isinstance(node, Look) else _opened(node.item)
     if isinstance(node, Concat | Branch):
         return replace(node, items=tuple(map(_opened, node.items)))
     if isinstance(node, Loop) and _is_long(node):
         return Loop(_opened(node.item), min(node.minimum, 1), 1 if node.maximum == 1 else None)
-    return node
-
-
-def _shortened(node: Node) -> Node:
-    """A regex that matches at the same places, without the optional rounds at its end."""
-    if isinstance(node, Concat) and node.items:
-        return concat(*node.items[:-1], _shortened(node.items[-1]))
-    return Loop(node.item, node.minimum, node.minimum) if isinstance(node, Loop) else node
+    return replace(node, item=_opened(node.item)) if isinstance(node, Loop) else node

@@ -16,7 +16,7 @@ from grammarc.grammar.expressions import (
 )
 from grammarc.grammar.nesting import deeply_recursive
 from grammarc.grammar.source import Source
-from grammarc.regular.guards.lexemes import Ignored, Lexeme
+from grammarc.regular.guards.lexemes import Ignored, Lexeme, Symbol, WordList
 from grammarc.regular.guards.product import compile_guards
 from grammarc.syntax.lark.definitions import Definitions
 from grammarc.syntax.lark.long_terminals import take_apart
@@ -43,7 +43,8 @@ def read(
         raise ArgumentError(f"unknown lexer {lexer!r}; use {' or '.join(LEXERS)}")
     if max_ignored is not None:
         max_ignored = whole_number("max_ignored", max_ignored)
-    return grammar_of(Definitions(source, limits), start, limits, lexer == "dynamic_complete", max_ignored)
+    definitions = Definitions(source, limits, with_lists=True)
+    return grammar_of(definitions, start, limits, lexer == "dynamic_complete", max_ignored)
 
 
 def grammar_of(
@@ -85,7 +86,7 @@ class _LexemeRules:
         self, definitions: Definitions, start: str, ends_early: bool, max_ignored: int | None, limits: Limits
     ) -> None:
         self._definitions, self._ends_early, self._limits = definitions, ends_early, limits
-        self.symbols: dict[str, Lexeme | Ignored] = {}
+        self.symbols: dict[str, Symbol] = {}
         self.rules: dict[str, Rule] = {}
         self._terminals: dict[str, Expression] = {}
         self._pending: list[str] = []
@@ -120,14 +121,20 @@ class _LexemeRules:
         return expression
 
     def _terminal(self, name: str) -> Expression:
-        whole = lexeme_of(self._definitions.terminals[name], ends_early=self._ends_early)
+        terminal = self._definitions.terminals[name]
+        if terminal.words:
+            # Lark tries the longer strings of one terminal first. Those in a rule are each a terminal.
+            label = None if terminal.anonymous else terminal.label
+            takes_longest = not (terminal.anonymous or self._ends_early)
+            return self._refer(WordList(terminal.words, label, terminal.location, takes_longest))
+        whole = lexeme_of(terminal, ends_early=self._ends_early)
         parts = take_apart(whole, self._refer, self.rules, self._limits)
         if parts is None:
             return self._refer(whole)
         self.rules[name] = Rule(parts, whole.label, whole.location)
         return RuleReference(name)
 
-    def _refer(self, lexeme: Lexeme) -> Expression:
+    def _refer(self, lexeme: Lexeme | WordList) -> Expression:
         name = f"%lexeme{len(self.symbols)}"
         self.symbols[name] = lexeme
         return RuleReference(name)

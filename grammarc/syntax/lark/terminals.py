@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import product
@@ -33,6 +33,8 @@ class Terminal:
     files: GrammarFiles
     anonymous: bool = False
     priority: int = 0
+    # If it is a choice of too many strings to put into a regex, their texts and their places.
+    words: Mapping[str, Location] | None = None
 
     @property
     def what(self) -> str:
@@ -56,6 +58,8 @@ class Terminal:
         if self.tree is None:
             problem = f"{self.label} is only declared with %declare, so nothing says what text it matches"
             raise GrammarError(f"{problem}; give it a pattern", self.location)
+        for part in list(_bottom_up(self.tree)):
+            self.files.lists.put_back(part)
         patterns: dict[int, Any] = {}
         for part in _bottom_up(self.tree):
             patterns[id(part)] = self._join(part, [patterns.get(id(c), c) for c in part.children])

@@ -11,6 +11,7 @@ from grammarc.grammar.source import Source
 from grammarc.regular.guards.lexemes import Lexeme
 from grammarc.regular.guards.product import compile_guards
 from grammarc.regular.regex.language import describe_pattern, full_language
+from grammarc.regular.regex.lengths import length_apart
 from grammarc.regular.regex.parser import (
     LAST_LINE_END,
     LINE_END,
@@ -84,9 +85,17 @@ def _rules(node: Node, limits: Limits, what: str) -> dict[str, Rule]:
     if is_plain(node):
         rules[_ROOT] = Rule(structure.as_expression(node, _characters, rules))
         return rules
-    if most_copies(node) <= structure.MAX_UNROLLED_COPIES:
+    modest = replace(limits, max_regex_states=min(limits.max_regex_states, _MAX_DFA_STATES))
+    is_short = most_copies(node) <= structure.MAX_UNROLLED_COPIES
+    # Guards keep a long loop as a count already, but not a count in a lookahead.
+    whole = concat(node, TEXT_END)
+    if (is_short or length_apart(whole, in_loop=False)) and (bounded := length_apart(whole)):
         with suppress(LimitError):
-            modest = replace(limits, max_regex_states=min(limits.max_regex_states, _MAX_DFA_STATES))
+            language = full_language(bounded.node, modest, what)
+            if not is_short or bounded.is_worth_counting(language):
+                return {_ROOT: Rule(language.at_least(bounded.least, what).to_expression(most=bounded.most))}
+    if is_short:
+        with suppress(LimitError):
             return {_ROOT: Rule(full_language(node, modest, what).to_expression())}
     lexemes: dict[str, Lexeme] = {}
 
