@@ -10,7 +10,11 @@ from grammarc.grammar.expressions import Ranges, complement_ranges, merge_ranges
 from grammarc.regular.dfa import Dfa, follow
 from grammarc.regular.guards.lexemes import Lexeme, WordList
 from grammarc.regular.regex.tree import alphabet
+from grammarc.regular.work import spend
 from grammarc_runtime.base.limits import Limits
+
+# Every follower will be scanned from each guard. That is paid for first, so that too many are refused soon.
+_STEPS_PER_GUARD = 1_000
 
 
 def word_guards(listed: WordList, followers: Sequence[Lexeme | WordList], limits: Limits) -> dict[str, Dfa]:
@@ -27,6 +31,7 @@ def word_guards(listed: WordList, followers: Sequence[Lexeme | WordList], limits
     for shorter, word in _extensions(sorted(listed.words)):
         if may_follow(word[len(shorter)]):
             rests[shorter].append(word[len(shorter) :])
+    spend(len(set(map(frozenset, rests.values()))) * _STEPS_PER_GUARD, "a long list of strings")
     guard = cache(lambda texts: _not_beginning_with(texts, limits))
     return guards | {word: guard(frozenset(texts)) for word, texts in rests.items()}
 
