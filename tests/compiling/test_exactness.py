@@ -152,7 +152,11 @@ fragment_tokens = st.lists(
 
 @given(loops, fragment_tokens, walks)
 def test_subtrees_that_a_loop_accepts_whole(folder, text, longer, choices):
-    pieces = [*(bytes([byte]) for byte in range(256)), *longer, *(b"a" + piece for piece in longer)]
+    # These make subtrees large enough to be passed over.
+    pieces = [
+        start + piece for start in (b"", b"a", b"aa", b"\xc3", "é".encode(), b"\xe4\xb8") for piece in longer
+    ]
+    pieces += (bytes([byte]) for byte in range(256))
     vocabulary = grammarc.Vocabulary([*pieces, b""], end_tokens=[len(pieces)])
     check_against_reference(grammarc.parse(text), vocabulary, choices[:3], folder)
 

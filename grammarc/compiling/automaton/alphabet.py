@@ -11,6 +11,7 @@ from bisect import bisect_left
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -29,9 +30,12 @@ from grammarc.grammar.expressions import (
 from grammarc_runtime.base.errors import GrammarError
 from grammarc_runtime.base.suggestions import did_you_mean
 from grammarc_runtime.tokens.tables import NO_CLASS
+from grammarc_runtime.tokens.token_text import TokenText
 from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 BYTE_SYMBOLS = 256
+
+_bytes_of_all_tokens: WeakKeyDictionary[TokenText, tuple[int, int]] = WeakKeyDictionary()
 
 
 class SpelledToken(NamedTuple):
@@ -159,6 +163,14 @@ def _token_parts(grammar: Grammar) -> list[Token | Text]:
 
 
 def _find_bytes(vocabulary: Vocabulary, listed: Ranges) -> tuple[int, int]:
+    if listed:
+        return _scan_bytes(vocabulary, listed)
+    if vocabulary.text not in _bytes_of_all_tokens:
+        _bytes_of_all_tokens[vocabulary.text] = _scan_bytes(vocabulary, listed)
+    return _bytes_of_all_tokens[vocabulary.text]
+
+
+def _scan_bytes(vocabulary: Vocabulary, listed: Ranges) -> tuple[int, int]:
     text, offsets = vocabulary.text_array, vocabulary.offsets
     present, single = np.zeros(256, bool), np.zeros(256, bool)
     for low, high in complement_ranges(listed, len(vocabulary) - 1):

@@ -12,8 +12,6 @@ with one edge, which calls `b` and returns to it, and `Count(2, 500)`.
 
 from __future__ import annotations
 
-import ctypes
-import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -26,7 +24,7 @@ from grammarc.compiling.automaton.kernels import determinize, exchange, paths
 from grammarc.compiling.automaton.kernels.workspace import EPSILON, Workspace
 from grammarc.grammar.graphs import Edge, components
 from grammarc_runtime.base.limits import Limits, limit_error
-from grammarc_runtime.kernels.records import release, struct_of
+from grammarc_runtime.kernels.records import Owned
 from grammarc_runtime.tokens.tables import Bytes, Int32s, Int64s
 
 _FIRST_LABELS = {1 << byte: byte for byte in range(BYTE_SYMBOLS)} | {0: EPSILON}
@@ -72,9 +70,9 @@ class Network:
         self.counts: list[Count | None] = []
         self.root = 0
         self.limits = limits
-        self.space = space = struct_of(Workspace)()
-        weakref.finalize(self, release, space).atexit = False
-        self.address = ctypes.addressof(space)
+        self._owned = Owned(Workspace)
+        self.space = space = self._owned.struct
+        self.address = self._owned.address
         space.max_states = min(limits.max_states, 2**62)
         space.sets.words = self._words = (alphabet.size + 63) // 64
         flat = space.flat

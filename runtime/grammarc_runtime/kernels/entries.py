@@ -22,15 +22,9 @@ from grammarc_runtime.kernels.machine import DEAD, UNKNOWN, Machine, machine_at
 from grammarc_runtime.kernels.masking import make_recipe, store_recipe
 from grammarc_runtime.kernels.parsing import is_complete, state_of_frame, step
 from grammarc_runtime.kernels.records import Int64Vector
+from grammarc_runtime.kernels.rows import DEAD_ROW, next_row, row_of
 from grammarc_runtime.kernels.token_sets import intern_tokens
-from grammarc_runtime.kernels.walking import (
-    DEAD_ROW,
-    drop_accepted_exits,
-    next_row,
-    prepare_walk,
-    row_of,
-    walk_nodes,
-)
+from grammarc_runtime.kernels.walking import drop_accepted_exits, prepare_walk, walk_nodes
 from grammarc_runtime.tokens.tables import BOTTOM_STATE, NO_CLASS, NO_EXITS, NO_TOKENS, ROOT_EXITS
 
 EVERY_STATE = -1

@@ -57,12 +57,38 @@ class Table:
     leaving_done: int
 
 
+class Stops:
+    """For each loop, the nodes of one trie that it does not pass (see `loops`). Machines share this."""
+
+    loops: Lists
+    starts: Int64Vector
+    # For each stop: `node << 32 | end`, `rank << 32 | rank of end`, and its byte.
+    nodes: Int64Vector
+    ranks: Int64Vector
+    byte: Int32Vector
+    places: Int32Vector
+
+
+class Loops:
+    """The loops that this machine's rows have."""
+
+    stops_address: int
+    members: Int64Vector
+    row_at: Int32Vector
+    distinct: Lists
+    # What the rows' OTHERS are indexes of: where all characters beyond ASCII lead, and the greatest distance
+    # on the way.
+    other_row: Int32Vector
+    other_farthest: Int64Vector
+
+
 class Walks:
     """A lazily built DFA over parser states, and what walks of the trie with it have found."""
 
     rows: Int32Vector
     row_states: Keys
     row_width: int
+    loops: Loops
     path_rows: Int32Vector
     path_bytes: Int32Vector
     # Tokens are held as runs `first rank << 32 | end rank`.
@@ -174,7 +200,7 @@ class Machine:
     memo: Memo
 
 
-machine_at = record_reader(Machine)
+machine_at, stops_at = record_reader(Machine), record_reader(Stops)
 
 
 @inner

@@ -11,6 +11,7 @@ from __future__ import annotations
 
 import ctypes
 import operator
+import weakref
 from collections.abc import Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Any, get_type_hints
@@ -116,6 +117,16 @@ def release(struct: Any) -> None:
         if capacity:
             _free(address)
     ctypes.memset(words, 0, ctypes.sizeof(struct))
+
+
+class Owned:
+    """A new record, all zeros, whose vectors are freed along with this object."""
+
+    def __init__(self, record: type) -> None:
+        self.struct = struct_of(record)()
+        self.address = ctypes.addressof(self.struct)
+        # Not at exit: a daemon thread may still be using it then.
+        weakref.finalize(self, release, self.struct).atexit = False
 
 
 class _Pointer(types.Type):  # type: ignore[misc]

@@ -1,31 +1,16 @@
 """Walking the token trie with a parser state.
 
 The plain way is recursive: step on a node's byte, and visit its children unless the state died. With the
-nodes in depth-first order that becomes a flat loop, which keeps one state for each depth and jumps to
-`end[node]` to skip a subtree. Steps are memoized in *rows*, one for each state met, so that a node costs a
-table lookup. A row is `row_width` integers: its state, the kinds of character on which that loops (see
-`characters`), and then the next row for each symbol column.
+nodes in depth-first order that becomes a flat loop, which keeps one row (see `rows`) for each depth and jumps
+to `end[node]` to skip a subtree.
 """
 
 from __future__ import annotations
 
-from numba.cpython.unsafe.numbers import trailing_zeros
-
-from grammarc_runtime.kernels.characters import (
-    ALL_ASCII,
-    KIND_OF_ASCII,
-    NOT_ASCII,
-    SEQUENCES,
-    byte_range,
-    character_at,
-)
 from grammarc_runtime.kernels.containers import (
     ABSENT,
-    add_key,
-    append_copies,
     clear_keys,
     clear_lists,
-    find_key,
     high_of,
     list_bytes,
     low_of,
@@ -33,30 +18,33 @@ from grammarc_runtime.kernels.containers import (
     push,
     refill,
 )
-from grammarc_runtime.kernels.frames import has_symbol, unpack_frame
+from grammarc_runtime.kernels.frames import has_symbol
 from grammarc_runtime.kernels.jit import Int32Rows, ReadOnlyBytes, inner, kernel
-from grammarc_runtime.kernels.machine import DEAD, UNKNOWN, Machine
-from grammarc_runtime.kernels.parsing import step
+from grammarc_runtime.kernels.loops import (
+    NOT_A_CHARACTER,
+    distance_in_loop,
+    find_loop,
+    find_others,
+    first_stop_after,
+)
+from grammarc_runtime.kernels.machine import UNKNOWN, Machine, stops_at
 from grammarc_runtime.kernels.records import Int64Vector, view
+from grammarc_runtime.kernels.rows import DEAD_ROW, LOOP, next_row
 from grammarc_runtime.tokens.tables import Bytes, Int32s
 
-DEAD_ROW = -2
-_LOOPS, FIRST_COLUMN = 1, 2
 _MOST_ROW_CELLS = 1 << 20
 _MOST_MEMO_BYTES = 24 << 20
-_STEP_WORK, _ROW_WORK = 12, 40
+# A subtree with fewer nodes is walked sooner than its stops are found.
+_SMALLEST_LOOPED = 16
+_FIRST_LEAD_BYTE = 0xC2
 
 
 @kernel
 def build_trie(
     text: ReadOnlyBytes, offsets: Int32s, ranked_tokens: Int32s, byte: Bytes, columns: Int32Rows
 ) -> int:
-    """Fill in `byte` and `columns`, and return the number of nodes.
-
-    The columns are depth, end, rank, longest and kinds_below, and then two for scratch.
-    """
-    depth, end, rank, longest, kinds_below = columns[0], columns[1], columns[2], columns[3], columns[4]
-    path, kinds_from = columns[5], columns[6]
+    """Fill in `byte` and `columns` (depth, end, rank, longest, scratch), and return the number of nodes."""
+    depth, end, rank, longest, path = columns[0], columns[1], columns[2], columns[3], columns[4]
     count = open_depth = 0
     for index in range(ranked_tokens.size):
         start = offsets[ranked_tokens[index]]
@@ -67,11 +55,7 @@ def build_trie(
         for level in range(shared, length):
             byte[count], depth[count], rank[count], path[level] = text[start + level], level + 1, index, count
             count += 1
-        kinds_from[length] = 0
-        for level in range(length - 1, -1, -1):
-            kind, size = character_at(text, start + level, start + length)
-            kinds_from[level] = kind | kinds_from[level + size]
-            kinds_below[path[level]] |= kinds_from[level + 1]
+        for level in range(length):
             end[path[level]] = count
             longest[path[level]] = max(longest[path[level]], length)
         open_depth = length
@@ -87,7 +71,7 @@ def prepare_walk(machine: Machine) -> None:
         refill(walks.path_rows, machine.longest_token + 1, DEAD_ROW)
         refill(walks.path_bytes, machine.longest_token + 1, 0)
     if walks.rows.size > _MOST_ROW_CELLS:
-        walks.rows.size = 0
+        walks.rows.size = walks.loops.other_row.size = walks.loops.other_farthest.size = 0
         clear_keys(walks.row_states)
     if list_bytes(walks.lists) + list_bytes(walks.subtrees) > _MOST_MEMO_BYTES:
         clear_lists(walks.lists)
@@ -95,80 +79,6 @@ def prepare_walk(machine: Machine) -> None:
         clear_keys(walks.converted)
         walks.subtree_runs.size = walks.subtree_exits.size = walks.subtree_farthest.size = 0
         walks.converted_tokens.size = 0
-
-
-@inner
-def _open_columns(machine: Machine, row: int, state: int) -> None:
-    """Only the bytes in a first set need a step to find out where they lead."""
-    automaton, sets = machine.automaton, machine.stacks.sets
-    for word in range(4):
-        firsts = 0
-        for index in range(sets.starts[state], sets.starts[state + 1]):
-            top, _, _ = unpack_frame(machine, high_of(sets.values[index]))
-            firsts |= automaton.symbol_sets[automaton.first[top] + word]
-        while firsts != 0:
-            byte = 64 * word + trailing_zeros(firsts)
-            machine.walks.rows[row + FIRST_COLUMN + automaton.symbol_column[byte]] = UNKNOWN
-            firsts &= firsts - 1
-    machine.work += _ROW_WORK
-
-
-@inner
-def row_of(machine: Machine, state: int) -> int:
-    if state == DEAD:
-        return DEAD_ROW
-    walks = machine.walks
-    index = find_key(walks.row_states, state)
-    if index != ABSENT:
-        return index * walks.row_width
-    row = walks.rows.size
-    append_copies(walks.rows, walks.row_width, DEAD_ROW)
-    walks.rows[row], walks.rows[row + _LOOPS] = state, UNKNOWN
-    _open_columns(machine, row, state)
-    add_key(walks.row_states, state)
-    return row
-
-
-@inner
-def _learn_row(machine: Machine, row: int, byte: int) -> int:
-    machine.work += _STEP_WORK
-    target = row_of(machine, step(machine, machine.walks.rows[row], byte))
-    machine.walks.rows[row + FIRST_COLUMN + machine.automaton.symbol_column[byte]] = target
-    return target
-
-
-@inner
-def next_row(machine: Machine, row: int, byte: int) -> int:
-    target = machine.walks.rows[row + FIRST_COLUMN + machine.automaton.symbol_column[byte]]
-    return _learn_row(machine, row, byte) if target == UNKNOWN else target
-
-
-@inner
-def _row_after_any(machine: Machine, row: int, low: int, high: int) -> int:
-    """The row that every byte from `low` to `high` leads to, or else DEAD_ROW."""
-    target = next_row(machine, row, low)
-    for byte in range(low + 1, high + 1):
-        if target == DEAD_ROW or next_row(machine, row, byte) != target:
-            return DEAD_ROW
-    return target
-
-
-@inner
-def _find_loops(machine: Machine, row: int) -> None:
-    loops = ALL_ASCII | NOT_ASCII
-    for byte in range(len(KIND_OF_ASCII)):
-        if loops & KIND_OF_ASCII[byte] and next_row(machine, row, byte) != row:
-            loops &= ~KIND_OF_ASCII[byte]
-    for sequence in range(len(SEQUENCES)):
-        reached = row
-        for place in range(SEQUENCES[sequence, 0]):
-            if reached != DEAD_ROW:
-                low, high = byte_range(sequence, place)
-                reached = _row_after_any(machine, reached, low, high)
-        if reached != row:
-            loops &= ~NOT_ASCII
-            break
-    machine.walks.rows[row + _LOOPS] = loops
 
 
 @inner
@@ -198,6 +108,19 @@ def drop_accepted_exits(machine: Machine, runs: Int64Vector, exits: Int64Vector)
 
 
 @inner
+def _loop_below(machine: Machine, above: int, byte: int, row: int, follow: int) -> tuple[int, int]:
+    """The row after the character that `byte` begins, and `distance_in_loop` from `above` on."""
+    walks, distance, may_loop = machine.walks, 0, row == above
+    others = find_others(machine, above) if byte >= _FIRST_LEAD_BYTE else ABSENT
+    if others >= 0:
+        row, distance, may_loop = walks.loops.other_row[others], walks.loops.other_farthest[others], True
+    if may_loop and walks.rows[row + LOOP] == UNKNOWN:
+        find_loop(machine, row)
+    in_loop = distance_in_loop(machine, row, follow)
+    return row, ABSENT if in_loop == ABSENT else max(distance, in_loop)
+
+
+@inner
 def walk_nodes(machine: Machine, first: int, end: int, row: int, follow: int) -> None:
     """Walk the nodes from `first` to `end`, starting in `row` just above `first`.
 
@@ -208,31 +131,48 @@ def walk_nodes(machine: Machine, first: int, end: int, row: int, follow: int) ->
     # These never grow here, so views save reloading their addresses at every node.
     path = view(walks.path_rows, 0, walks.path_rows.size)
     node_bytes, depths = view(trie.byte, 0, trie.byte.size), view(trie.depth, 0, trie.depth.size)
-    ends, kinds_below = view(trie.end, 0, trie.end.size), view(trie.kinds_below, 0, trie.end.size)
     walks.runs.size = walks.exits.size = 0
     path[depths[first] - 1] = row
     node, run_start, farthest, visited = first, ABSENT, 0, 0
+    # Up to `loop_end`, only the subtrees of stops are walked. The one being walked ends at `stop_end`.
+    stops, looping_row, loop_end, stop, stop_end = stops_at(walks.loops.stops_address), DEAD_ROW, 0, 0, 0
     while node < end:
+        visited += 1
+        if stop_end <= node < loop_end:
+            if run_start == ABSENT:
+                run_start = trie.rank[node]
+            while high_of(stops.nodes[stop]) < node:
+                stop += 1
+            node, stop_end = min(high_of(stops.nodes[stop]), loop_end), low_of(stops.nodes[stop])
+            if node == loop_end:
+                continue
+            byte, may_exit = stops.byte[stop], distances[walks.rows[looping_row]] == 0
+            if byte == NOT_A_CHARACTER or (next_row(machine, looping_row, byte) == DEAD_ROW and not may_exit):
+                add_run(walks.runs, run_start, high_of(stops.ranks[stop]))
+                node, run_start = stop_end, low_of(stops.ranks[stop])
+                continue
+            path[depths[node] - 1] = looping_row
         depth, byte = depths[node], node_bytes[node]
         above = path[depth - 1]
-        visited += 1
         if distances[walks.rows[above]] == 0 and depth > 1 and has_symbol(machine, follow, byte):
             push(walks.exits, node)
         row = next_row(machine, above, byte)
         if row == DEAD_ROW:
             if run_start != ABSENT:
                 add_run(walks.runs, run_start, trie.rank[node])
-            node, run_start = ends[node], ABSENT
+            node, run_start = trie.end[node], ABSENT
             continue
         if run_start == ABSENT:
             run_start = trie.rank[node]
         if row != above or node == first:
             farthest = max(farthest, distances[walks.rows[row]])
-        elif walks.rows[row + _LOOPS] == UNKNOWN and ends[node] - node > 1:
-            _find_loops(machine, row)
+        if node >= loop_end and min(trie.end[node], end) - node >= _SMALLEST_LOOPED:
+            looping_row, distance = _loop_below(machine, above, byte, row, follow)
+            if distance != ABSENT:
+                loop_end, stop_end, farthest = trie.end[node], 0, max(farthest, distance)
+                stop = first_stop_after(stops, walks.rows[looping_row + LOOP], node)
         path[depth] = row
-        allows_all = kinds_below[node] & ~max(walks.rows[row + _LOOPS], 0) == 0
-        node = ends[node] if allows_all else node + 1
+        node += 1
     if run_start != ABSENT:
         add_run(walks.runs, run_start, trie.rank[end])
     drop_accepted_exits(machine, walks.runs, walks.exits)

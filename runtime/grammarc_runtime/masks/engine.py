@@ -6,19 +6,18 @@ leave the machine consistent, so any number of threads may share an engine.
 
 from __future__ import annotations
 
-import ctypes
 import sys
-import weakref
 from dataclasses import fields
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
 from grammarc_runtime.kernels import entries, matching
-from grammarc_runtime.kernels.machine import Machine
-from grammarc_runtime.kernels.records import release, struct_of
-from grammarc_runtime.kernels.walking import FIRST_COLUMN
+from grammarc_runtime.kernels.machine import Machine, Stops
+from grammarc_runtime.kernels.records import Owned
+from grammarc_runtime.kernels.rows import FIRST_COLUMN
 from grammarc_runtime.masks.trie import trie_of
 from grammarc_runtime.tokens.tables import (
     NO_EXITS,
@@ -36,6 +35,18 @@ from grammarc_runtime.tokens.vocabulary import Vocabulary
 # What one step may spend on missing entries: a few milliseconds.
 _WORK_PER_STEP = 1 << 19
 
+_MOST_STOPS = 1 << 19
+
+_stops_by_trie: WeakKeyDictionary[Trie, Owned] = WeakKeyDictionary()
+
+
+def _stops_of(trie: Trie) -> Owned:
+    """Those that have grown large are left to the engines that have them."""
+    stops = _stops_by_trie.get(trie)
+    if stops is None or stops.struct.nodes.size > _MOST_STOPS:
+        stops = _stops_by_trie[trie] = Owned(Stops)
+    return stops
+
 
 class Engine:
     def __init__(
@@ -43,10 +54,10 @@ class Engine:
     ) -> None:
         self.automaton, self.vocabulary = automaton, vocabulary
         self._lent: list[NDArray[Any]] = []
-        self._machine = machine = struct_of(Machine)()
-        # Not at exit: a daemon thread may still be matching then.
-        weakref.finalize(self, release, machine).atexit = False
-        self.address = ctypes.addressof(machine)
+        self._has_trie = False
+        self._owned = Owned(Machine)
+        self._machine = machine = self._owned.struct
+        self.address = self._owned.address
         self._lend_all(machine.automaton, automaton)
         self._lend(machine.token_text, vocabulary.text_array)
         self._lend(machine.token_offsets, vocabulary.offsets)
@@ -85,8 +96,13 @@ class Engine:
 
     def need_trie(self) -> None:
         """Call this before any kernel that walks the vocabulary. A complete table needs none."""
-        if not self._machine.trie.ranked_tokens.address:
-            self._lend_all(self._machine.trie, trie_of(self.vocabulary, self.automaton))
+        if not self._has_trie:
+            trie = trie_of(self.vocabulary, self.automaton)
+            # Of two threads here, both must choose the stops that either may already be using.
+            stops = vars(self).setdefault("_stops", _stops_of(trie))
+            self._machine.walks.loops.stops_address = stops.address
+            self._lend_all(self._machine.trie, trie)
+            self._has_trie = True
 
     def want_closure(self, top_frames: Int64s, call_sites: CallSites) -> None:
         self._lend_all(self._machine.call_sites, call_sites)

@@ -44,9 +44,9 @@ def _shared_trie(text: Bytes, offsets: Int32s) -> Trie:
 
 def _build(text: bytes, offsets: Int32s) -> Trie:
     ranked_tokens = _in_byte_order(text, offsets)
-    byte, columns = np.zeros(len(text), np.uint8), np.zeros((7, len(text) + 1), np.int32)
+    byte, columns = np.zeros(len(text), np.uint8), np.zeros((5, len(text) + 1), np.int32)
     count = build_trie(np.frombuffer(text, np.uint8), offsets, ranked_tokens, byte, columns)
-    depth, end, rank, longest, kinds_below = columns[:5]
+    depth, end, rank, longest = columns[:4]
     tops, first_level = np.flatnonzero(depth == 1), np.full(256, -1, np.int32)
     first_level[byte[tops]] = tops
     has_text = np.zeros(32 * mask_words(offsets.size - 1), bool)
@@ -57,7 +57,6 @@ def _build(text: bytes, offsets: Int32s) -> Trie:
         end[:count].copy(),
         rank[: count + 1].copy(),
         longest[:count].copy(),
-        kinds_below[:count].copy(),
         ranked_tokens,
         first_level,
         np.packbits(has_text, bitorder="little").view("<i4").astype(np.int32),

@@ -121,8 +121,6 @@ class Trie:
     rank: Int32s
     # The length of the longest token in each subtree.
     longest: Int32s
-    # The kinds of character in what tokens have after each node (see `kernels.characters`).
-    kinds_below: Int32s
     ranked_tokens: Int32s
     # The node of each first byte, or -1, and the mask of all the tokens, up to its last word that has one.
     first_level: Int32s

@@ -10,7 +10,15 @@ from __future__ import annotations
 from typing import Any
 
 from grammarc.compiling.automaton.kernels.paths import ANY_EDGE, count_steps
-from grammarc.compiling.automaton.kernels.symbol_sets import EITHER, combine, ranges_of, refine, word_of
+from grammarc.compiling.automaton.kernels.symbol_sets import (
+    EITHER,
+    add_to_new,
+    combine,
+    intern_set,
+    ranges_of,
+    refine,
+    word_of,
+)
 from grammarc.compiling.automaton.kernels.workspace import (
     EPSILON,
     Workspace,
@@ -109,17 +117,17 @@ def _write_edges(space: Workspace) -> None:
 @inner
 def _find_first_sets(space: Workspace) -> None:
     """For each state, the symbols that it can read next, itself or in a callee."""
-    flat, automaton = space.flat, space.flat.automaton
+    flat, automaton, sets = space.flat, space.flat.automaton, space.sets
     refill(flat.first, automaton.final.size, EPSILON)
     # The starts of the callees come first, from the last, as the earlier ones begin with the later.
     for turn in range(-automaton.callee_state.size, automaton.final.size):
-        state, symbols = turn if turn >= 0 else automaton.callee_state[~turn], EPSILON
+        state = turn if turn >= 0 else automaton.callee_state[~turn]
+        refill(sets.new, sets.words, 0)
         for edge in range(flat.edge_starts[state], flat.edge_starts[state + 1]):
-            symbols = combine(space.sets, symbols, high_of(flat.edges[edge]), EITHER)
+            add_to_new(sets, high_of(flat.edges[edge]))
         for call in range(automaton.call_starts[state], automaton.call_starts[state + 1]):
-            start = automaton.callee_state[automaton.call_callee[call]]
-            symbols = combine(space.sets, symbols, flat.first[start], EITHER)
-        flat.first[state] = symbols
+            add_to_new(sets, flat.first[automaton.callee_state[automaton.call_callee[call]]])
+        flat.first[state] = intern_set(sets)
 
 
 @inner

@@ -5,7 +5,7 @@ from __future__ import annotations
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from grammarc.compiling.automaton.kernels.workspace import EPSILON, SymbolSets
-from grammarc_runtime.kernels.containers import intern_list, low_of, pair, push, refill
+from grammarc_runtime.kernels.containers import intern_list, pair, push, refill
 from grammarc_runtime.kernels.jit import inner
 from grammarc_runtime.kernels.records import Int32Vector
 
@@ -18,19 +18,28 @@ def word_of(sets: SymbolSets, label: int, word: int) -> int:
 
 
 @inner
+def add_to_new(sets: SymbolSets, label: int) -> None:
+    for word in range(sets.words):
+        sets.new[word] |= word_of(sets, label, word)
+
+
+@inner
 def intern_set(sets: SymbolSets) -> int:
     """The number of the set whose words are in `sets.new`."""
     label = intern_list(sets.bits, sets.new)
     if label == sets.range_starts.size - 1:
-        for word in range(sets.words):
-            bits = sets.new[word]
-            while bits != 0:
-                symbol, last = 64 * word + trailing_zeros(bits), sets.ranges.size - 1
-                if last >= sets.range_starts[label] and low_of(sets.ranges[last]) == symbol - 1:
-                    sets.ranges[last] += 1
+        low, carry = 0, 0
+        for word in range(sets.words + 1):
+            bits = sets.new[word] if word < sets.words else 0
+            # A bit is set here where a range begins, and just past where it ends.
+            changes, carry = bits ^ (bits << 1 | carry), bits >> 63 & 1
+            while changes != 0:
+                bit = trailing_zeros(changes)
+                if bits >> bit & 1:
+                    low = 64 * word + bit
                 else:
-                    push(sets.ranges, pair(symbol, symbol))
-                bits &= bits - 1
+                    push(sets.ranges, pair(low, 64 * word + bit - 1))
+                changes &= changes - 1
         push(sets.range_starts, sets.ranges.size)
     return label
 
@@ -68,6 +77,8 @@ def refine(sets: SymbolSets, parts: Int32Vector, label: int) -> None:
     """Split and add to the disjoint sets `parts`, so that `label` is a union of some of them."""
     for index in range(parts.size):
         part = parts[index]
+        if label == EPSILON:
+            return
         if overlap(sets, part, label):
             common = parts[index] = combine(sets, part, label, BOTH)
             if common != part:
