@@ -161,6 +161,16 @@ def test_subtrees_that_a_loop_accepts_whole(folder, text, longer, choices):
     check_against_reference(grammarc.parse(text), vocabulary, choices[:3], folder)
 
 
+def test_a_loop_is_walked_by_its_stops_which_grammars_share():
+    vocabulary, stops = every_word_vocabulary('aé"', 5), []
+    for text in ('root ::= [^"]* "\\""', 'root ::= "a" [^"]+ "\\"a"'):
+        grammar = grammarc.parse(text)
+        matcher = grammarc.compile(grammar, vocabulary, precompute=False).matcher()
+        assert allowed(matcher, vocabulary) == Reference(grammar, vocabulary).allowed([])
+        stops.append(matcher._engine._stops)
+    assert stops[0] is stops[1] and stops[0].struct.starts.size == 1
+
+
 @settings(max_examples=settings().max_examples // 4)
 @given(st.lists(st.sampled_from(SCHEMAS), min_size=2, max_size=3), vocabularies(), walks)
 def test_compiles_that_follow_others(folder, schemas, vocabulary, choices):

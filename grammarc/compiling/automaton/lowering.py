@@ -9,8 +9,8 @@ import numpy as np
 
 from grammarc.compiling.automaton.alphabet import Alphabet
 from grammarc.compiling.automaton.common_rules import CommonRules
-from grammarc.compiling.automaton.kernels.workspace import EPSILON
-from grammarc.compiling.automaton.network import Count, Fsa, Network
+from grammarc.compiling.automaton.kernels.workspace import EPSILON, NO_BYTE
+from grammarc.compiling.automaton.network import Count, EdgeList, Fsa, Network
 from grammarc.compiling.automaton.utf8 import Tree, encode_ranges
 from grammarc.grammar import Grammar
 from grammarc.grammar.expressions import (
@@ -28,7 +28,6 @@ from grammarc.grammar.expressions import (
     children,
 )
 from grammarc.regular.dfa import common_ranges
-from grammarc_runtime.tokens.tables import Int32s
 
 # A repeat heavier than this is counted, not unrolled. A plain state weighs 1.
 _HEAVIEST_UNROLLED = 128
@@ -37,6 +36,7 @@ _CALL_WEIGHT = 16
 _MOST_INLINE_RANGES = 4
 # The state that every rule ends in.
 _END = 1
+_GAP = bytes([NO_BYTE])
 _ASCII, _NON_ASCII = ((0, 0x7F),), ((0x80, LAST_CODE_POINT),)
 
 _common_rules = CommonRules()
@@ -83,9 +83,10 @@ class _FsaBuilder:
         self._labels: dict[str | Expression, int] = {}
         self.pending: list[tuple[int, Expression]] = []
         self.with_tokens: set[int] = set()
-        # The rule being built: its number, its size, and a source, a label and a target for each edge.
+        # The rule being built: its number, and the parts of its `EdgeList`.
         self._rule = self._size = 0
         self._edges: list[int] = []
+        self._onward = bytearray()
         # The state that reads the rest of a character and goes on to a target, which characters can share.
         self._continuations: dict[tuple[Tree, int], int] = {}
 
@@ -101,22 +102,22 @@ class _FsaBuilder:
 
     def build(self, rule: int, body: Expression) -> None:
         network = self._network
-        if (known := _common_rules.find(body, network)) is not None:
-            edges, size = known
-        else:
-            edges, size = self._lower(rule, body), self._size
+        fsa = _common_rules.find(body, network)
+        if fsa is None:
+            fsa = self._lower(rule, body)
             if rule not in self.with_tokens:
-                _common_rules.offer(body, edges, size, network)
-        network.spend(size - 1)
-        network.rules[rule] = network.write_edges(edges, size, [_END])
+                _common_rules.offer(body, fsa, network)
+        network.spend(fsa.size - 1)
+        network.rules[rule] = network.write_edges(fsa, [_END])
 
-    def _lower(self, rule: int, body: Expression) -> Int32s:
-        self._rule, self._size, self._edges, self._continuations = rule, _END + 1, [], {}
+    def _lower(self, rule: int, body: Expression) -> EdgeList:
+        self._rule, self._size, self._edges, self._onward = rule, _END + 1, [], bytearray()
+        self._continuations = {}
         if isinstance(body, Characters):
             self._tree(encode_ranges(body.ranges), 0, _END)
         else:
             self._connect(body, 0, _END)
-        return np.fromiter(self._edges, np.int32, len(self._edges))
+        return EdgeList(self._size, np.fromiter(self._edges, np.int32, len(self._edges)), bytes(self._onward))
 
     def _new_states(self, count: int) -> int:
         """The first of them. A rule that is too large by itself is not finished first."""
@@ -159,16 +160,14 @@ class _FsaBuilder:
 
     def _text(self, literal: Text, source: int, target: int) -> None:
         data = literal.text.encode()
-        if not data:
-            self._edges += source, EPSILON, target
-            return
-        first, edges = self._new_states(len(data) - 1), self._edges
+        first = self._size
         # The label of a single byte is the byte.
-        state = source
-        for following, byte in enumerate(data, first):
-            edges += state, byte, following
-            state = following
-        edges[-1] = target
+        if len(data) <= 1:
+            self._edges += source, data[0] if data else EPSILON, target
+        else:
+            self._new_states(len(data) - 1)
+            self._edges += source, data[0], first, self._size - 1, data[-1], target
+            self._onward += _GAP * (first - len(self._onward)) + data[1:-1]
         if not literal.spells_tokens:
             return
         self.with_tokens.add(self._rule)

@@ -16,6 +16,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -60,6 +61,14 @@ class Fsa:
         shift = len(self.edges)
         self.edges.extend([(label, target + shift) for label, target in edges] for edges in other.edges)
         return shift
+
+
+class EdgeList(NamedTuple):
+    """An automaton of `size` states, in the form that `exchange.write_fsa` describes."""
+
+    size: int
+    edges: Int32s
+    onward: bytes = b""
 
 
 class Network:
@@ -112,16 +121,17 @@ class Network:
         words = self.space.sets.bits.values.copy(label * self._words, self._words)
         return int.from_bytes(words.astype("<i8").tobytes(), "little")
 
-    def write_edges(self, edges: Int32s, size: int, finals: Iterable[int]) -> int:
-        """A new automaton of `size` states. `edges` has a source, a label and a target for each."""
-        final = np.zeros(size, np.uint8)
+    def write_edges(self, fsa: EdgeList, finals: Iterable[int]) -> int:
+        final = np.zeros(fsa.size, np.uint8)
         for state in finals:
             final[state] = 1
-        return exchange.write_fsa(self.address, edges, final, self._writable)
+        return exchange.write_fsa(
+            self.address, fsa.edges, np.frombuffer(fsa.onward, np.uint8), final, self._writable
+        )
 
     def write(self, fsa: Fsa) -> int:
         edges = [(state, *edge) for state, leaving in enumerate(fsa.edges) for edge in leaving]
-        return self.write_edges(np.array(edges, np.int32).reshape(-1), len(fsa.edges), fsa.finals)
+        return self.write_edges(EdgeList(len(fsa.edges), np.array(edges, np.int32).reshape(-1)), fsa.finals)
 
     def read(self, rule: int) -> Fsa:
         first, end = self.space.state_starts.copy(self.rules[rule], 2).tolist()

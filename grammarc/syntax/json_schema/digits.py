@@ -17,6 +17,7 @@ from grammarc_runtime.base.limits import Limits
 
 # A float holds any decimal of this many digits without loss.
 SAFE_DIGITS = 15
+_DIGITS = [(digit, ranges_of(digit)) for digit in "0123456789"]
 
 
 class _Phase(Enum):
@@ -155,7 +156,7 @@ def decimals_between(
         if None in state.divisions:
             return
         if state.phase is not _Phase.ZERO:
-            yield from ((ranges_of(digit), after_digit(state, digit)) for digit in "0123456789")
+            yield from ((ranges, after_digit(state, digit)) for digit, ranges in _DIGITS)
         if with_point and state.phase in (_Phase.ZERO, _Phase.WHOLE):
             yield ranges_of("."), after_point(state)
 

@@ -204,8 +204,12 @@ def reserve_keys(table: Keys, room: int) -> None:
 
 @inner
 def clear_keys(table: Keys) -> None:
+    """Scratch tables are often cleared with just one key, and then keep their slots."""
+    if table.keys.size == 1 and table.slots.size > 0:
+        table.slots[_home_slot(table.slots, table.keys[0])] = ABSENT
+    elif table.keys.size > 0:
+        table.slots.size = 0
     table.keys.size = 0
-    table.slots.size = 0
 
 
 @inner

@@ -21,8 +21,8 @@ from grammarc_runtime.kernels.jit import inner, kernel
 from grammarc_runtime.kernels.machine import DEAD, UNKNOWN, Machine, machine_at
 from grammarc_runtime.kernels.masking import make_recipe, store_recipe
 from grammarc_runtime.kernels.parsing import is_complete, state_of_frame, step
-from grammarc_runtime.kernels.records import Int64Vector
-from grammarc_runtime.kernels.rows import DEAD_ROW, next_row, row_of
+from grammarc_runtime.kernels.records import Int64Vector, view
+from grammarc_runtime.kernels.rows import DEAD_ROW, IS_COMPLETE, next_row, row_of
 from grammarc_runtime.kernels.token_sets import intern_tokens
 from grammarc_runtime.kernels.walking import drop_accepted_exits, prepare_walk, walk_nodes
 from grammarc_runtime.tokens.tables import BOTTOM_STATE, NO_CLASS, NO_EXITS, NO_TOKENS, ROOT_EXITS
@@ -33,25 +33,25 @@ EVERY_STATE = -1
 # longest tokens, so that the rest is shared by all counts.
 _SMALLEST_MEMOIZED = 32
 _LARGEST_COUNTED = 512
-_ENTRY_WORK, _SUBTREE_WORK = 64, 8
+_ENTRY_WORK, _SUBTREE_WORK = 64, 12
 
 
 @inner
 def _collect(machine: Machine, first: int, end: int, row: int, follow: int) -> int:
-    """Add what `walk_nodes` finds to the entry, and return the greatest distance met.
-
-    Unless it is the only node, the byte of `first` must be one that `row` allows.
-    """
+    """Add what `walk_nodes` finds to the entry, and return the greatest distance met."""
     walks = machine.walks
-    if end - first < _SMALLEST_MEMOIZED:
+    following = next_row(machine, row, machine.trie.byte[first])
+    machine.work += _SUBTREE_WORK
+    if following == DEAD_ROW and not walks.rows[row + IS_COMPLETE]:
+        return 0
+    if following == DEAD_ROW or end - first < _SMALLEST_MEMOIZED:
         walk_nodes(machine, first, end, row, follow)
         extend(walks.entry_runs, walks.runs, 0, walks.runs.size)
         extend(walks.entry_exits, walks.exits, 0, walks.exits.size)
         return walks.farthest
     # Keyed by the state after the first byte, which many states before it have in common.
-    state = walks.rows[next_row(machine, row, machine.trie.byte[first])]
-    refill(walks.subtree_key, 2, pair(first, state))
-    walks.subtree_key[1] = pair(follow, 1 if is_complete(machine, walks.rows[row]) else 0)
+    refill(walks.subtree_key, 2, pair(first, walks.rows[following]))
+    walks.subtree_key[1] = pair(follow, walks.rows[row + IS_COMPLETE])
     subtree = intern_list(walks.subtrees, walks.subtree_key)
     if subtree == walks.subtree_runs.size:
         walk_nodes(machine, first, end, row, follow)
@@ -64,41 +64,45 @@ def _collect(machine: Machine, first: int, end: int, row: int, follow: int) -> i
 
 
 @inner
-def _collect_below(machine: Machine, top: int, frame: int, frame_row: int) -> int:
-    """Add the subtree of `top` to the entry, and return the greatest distance that its tokens lead to."""
+def _collect_counted(machine: Machine, top: int, frame: int) -> int:
+    """`_collect` for the subtree of `top`, with each part's counts clamped to its own longest token."""
     trie, walks = machine.trie, machine.walks
-    state, _, _ = unpack_frame(machine, frame)
-    follow, farthest, node = machine.automaton.follow[state], 0, top
+    state, required, allowed = unpack_frame(machine, frame)
+    follow, margin = machine.automaton.follow[state], machine.automaton.calls_margin[state]
+    node, farthest = top, 0
     while node < trie.end[top]:
-        clamped = clamp_frame(machine, frame, trie.longest[node])
-        row = frame_row if clamped == frame else row_of(machine, state_of_frame(machine, clamped))
+        longest, end = trie.longest[node], trie.end[node]
+        # Each count is either kept or made UNBOUNDED, so the frame has four forms.
+        form = 2 * (required > longest) + (allowed >= longest + margin)
+        if walks.clamp_rows[form] == UNKNOWN:
+            clamped = clamp_frame(machine, frame, longest)
+            walks.clamp_rows[form] = row_of(machine, state_of_frame(machine, clamped))
+            walks.clamp_savings[form] = frame_distance(machine, frame) - frame_distance(machine, clamped)
+        row = walks.clamp_rows[form]
         for depth in range(trie.depth[top], trie.depth[node]):
             row = next_row(machine, row, walks.path_bytes[depth])
         walks.path_bytes[trie.depth[node]] = trie.byte[node]
-        end = trie.end[node]
         alive = next_row(machine, row, trie.byte[node]) != DEAD_ROW
-        machine.work += _SUBTREE_WORK
-        if alive and end - node > _LARGEST_COUNTED and clamped != clamp_frame(machine, clamped, 0):
+        if (
+            alive
+            and end - node > _LARGEST_COUNTED
+            and (0 < required <= longest or allowed < longest + margin)
+        ):
             end = node + 1
-        if alive or is_complete(machine, walks.rows[row]):
-            found = _collect(machine, node, end if alive else node + 1, row, follow)
-            if clamped != frame:
-                found += frame_distance(machine, frame) - frame_distance(machine, clamped)
-            farthest = max(farthest, found)
-        node = end
+        found = _collect(machine, node, end, row, follow)
+        node, farthest = end, max(farthest, found + walks.clamp_savings[form])
     return farthest
 
 
 @inner
 def _merge_runs(runs: Int64Vector) -> None:
     sort_unique(runs)
-    kept = 0
-    for index in range(runs.size):
-        run = runs[index]
-        if kept > 0 and high_of(run) <= low_of(runs[kept - 1]):
-            runs[kept - 1] += max(0, low_of(run) - low_of(runs[kept - 1]))
+    merged, kept = view(runs, 0, runs.size), 0
+    for run in merged:
+        if kept > 0 and high_of(run) <= low_of(merged[kept - 1]):
+            merged[kept - 1] += max(0, low_of(run) - low_of(merged[kept - 1]))
         else:
-            runs[kept] = run
+            merged[kept] = run
             kept += 1
     runs.size = kept
 
@@ -125,7 +129,10 @@ def _collect_entry(machine: Machine, exits: int, frame: int, start: int) -> int:
     prepare_walk(machine)
     walks.entry_runs.size = walks.entry_exits.size = 0
     state, _, _ = unpack_frame(machine, frame)
-    first, row, farthest = machine.automaton.first[state], row_of(machine, start), 0
+    first, follow = machine.automaton.first[state], machine.automaton.follow[state]
+    row, farthest = row_of(machine, start), 0
+    refill(walks.clamp_rows, 4, UNKNOWN)
+    refill(walks.clamp_savings, 4, 0)
     at_root = exits == ROOT_EXITS
     any_byte = frame == BOTTOM_STATE or (not at_root and is_complete(machine, start))
     places = (
@@ -136,8 +143,11 @@ def _collect_entry(machine: Machine, exits: int, frame: int, start: int) -> int:
     for place in places:
         node = trie.first_level[place] if at_root else exit_sets.values[place]
         if node != ABSENT and (any_byte or has_symbol(machine, first, place if at_root else trie.byte[node])):
-            farthest = max(farthest, _collect_below(machine, node, frame, row))
-    machine.work += len(places) // 4 + walks.entry_runs.size + walks.entry_exits.size
+            if is_counted(machine, frame):
+                farthest = max(farthest, _collect_counted(machine, node, frame))
+            else:
+                farthest = max(farthest, _collect(machine, node, trie.end[node], row, follow))
+    machine.work += len(places) // 4 + walks.entry_runs.size + 3 * walks.entry_exits.size
     _merge_runs(walks.entry_runs)
     sort_unique(walks.entry_exits)
     drop_accepted_exits(machine, walks.entry_runs, walks.entry_exits)

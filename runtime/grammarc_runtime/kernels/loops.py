@@ -20,7 +20,7 @@ from grammarc_runtime.tokens.tables import UNBOUNDED
 NOT_A_CHARACTER = -1
 """The byte of a stop that breaks off a character, which no grammar allows."""
 
-_NONE = -2
+NO_LOOP = -2
 # A smaller loop passes over too little, and each one takes a scan of the trie and up to some megabytes.
 _FEWEST_MEMBERS = 26
 _MOST_LOOPS = 12
@@ -80,14 +80,14 @@ def find_others(machine: Machine, row: int) -> int:
     walks, loops, farthest = machine.walks, machine.walks.loops, 0
     if walks.rows[row + OTHERS] != UNKNOWN:
         return walks.rows[row + OTHERS]
-    walks.rows[row + OTHERS] = _NONE
+    walks.rows[row + OTHERS] = NO_LOOP
     refill(loops.row_at, _PLACES, DEAD_ROW)
     for step in range(len(_UTF8)):
         place, low, high, following = _UTF8[step, 0], _UTF8[step, 1], _UTF8[step, 2], _UTF8[step, 3]
         for byte in range(low, high + 1):
             target = next_row(machine, loops.row_at[place] if place else row, byte)
             if target == DEAD_ROW or loops.row_at[following] not in (DEAD_ROW, target):
-                return _NONE
+                return NO_LOOP
             loops.row_at[following] = target
             farthest = max(farthest, machine.stacks.distance[walks.rows[target]])
     walks.rows[row + OTHERS] = loops.other_row.size
@@ -101,7 +101,7 @@ def find_loop(machine: Machine, row: int) -> None:
     """Fill in the row's LOOP: its number in `Stops`, or something negative."""
     walks, count = machine.walks, 0
     loops, members = walks.loops, walks.loops.members
-    walks.rows[row + LOOP] = _NONE
+    walks.rows[row + LOOP] = NO_LOOP
     refill(members, 3, 0)
     for byte in range(0x80):
         if next_row(machine, row, byte) == row:

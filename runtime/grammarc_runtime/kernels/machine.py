@@ -104,6 +104,9 @@ class Walks:
     subtree_runs: Int32Vector
     subtree_exits: Int32Vector
     subtree_farthest: Int64Vector
+    # For each clamped form of the frame being walked: its row, and how much nearer to an end it seems.
+    clamp_rows: Int32Vector
+    clamp_savings: Int64Vector
     # The entry that was computed for an exit set and a counted frame, clamped to that set's longest token.
     clamped: Keys
     clamped_entry: Int32Vector

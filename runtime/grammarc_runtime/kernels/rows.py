@@ -1,7 +1,7 @@
 """Memoized steps, with which a node of the trie costs a walk one table lookup.
 
-Each parser state met has a *row* of `row_width` integers: the state, two things that `loops` finds out about
-it, and then the next row for each symbol column.
+Each parser state met has a *row* of `row_width` integers: the state, whether it is complete, two things that
+`loops` finds out about it, and then the next row for each symbol column.
 """
 
 from __future__ import annotations
@@ -12,11 +12,11 @@ from grammarc_runtime.kernels.containers import ABSENT, add_key, append_copies, 
 from grammarc_runtime.kernels.frames import unpack_frame
 from grammarc_runtime.kernels.jit import inner
 from grammarc_runtime.kernels.machine import DEAD, UNKNOWN, Machine
-from grammarc_runtime.kernels.parsing import step
+from grammarc_runtime.kernels.parsing import is_complete, step
 
 DEAD_ROW = -2
-LOOP, OTHERS, FIRST_COLUMN = 1, 2, 3
-_STEP_WORK, _ROW_WORK = 12, 40
+IS_COMPLETE, LOOP, OTHERS, FIRST_COLUMN = 1, 2, 3, 4
+_STEP_WORK, _ROW_WORK = 12, 64
 
 
 @inner
@@ -45,7 +45,7 @@ def row_of(machine: Machine, state: int) -> int:
         return index * walks.row_width
     row = walks.rows.size
     append_copies(walks.rows, walks.row_width, DEAD_ROW)
-    walks.rows[row] = state
+    walks.rows[row], walks.rows[row + IS_COMPLETE] = state, 1 if is_complete(machine, state) else 0
     walks.rows[row + LOOP] = walks.rows[row + OTHERS] = UNKNOWN
     _open_columns(machine, row, state)
     add_key(walks.row_states, state)

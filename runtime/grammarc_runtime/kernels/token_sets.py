@@ -126,7 +126,7 @@ def _convert_runs(machine: Machine, runs: Int64Vector, count: int, tokens: int) 
         changed = walks.changes[index + 1] - walks.changes[index]
         for token in view(trie.ranked_tokens, walks.changes[index], changed):
             bits[token >> 5] ^= 1 << (token & 31)
-        machine.work += 1 + changed // 2
+        machine.work += 4 + changed // 2
     walks.bits_runs.size = 0
     extend(walks.bits_runs, runs, 0, count)
 

@@ -7,6 +7,8 @@ to `end[node]` to skip a subtree.
 
 from __future__ import annotations
 
+import numpy as np
+
 from grammarc_runtime.kernels.containers import (
     ABSENT,
     clear_keys,
@@ -21,6 +23,7 @@ from grammarc_runtime.kernels.containers import (
 from grammarc_runtime.kernels.frames import has_symbol
 from grammarc_runtime.kernels.jit import Int32Rows, ReadOnlyBytes, inner, kernel
 from grammarc_runtime.kernels.loops import (
+    NO_LOOP,
     NOT_A_CHARACTER,
     distance_in_loop,
     find_loop,
@@ -29,7 +32,7 @@ from grammarc_runtime.kernels.loops import (
 )
 from grammarc_runtime.kernels.machine import UNKNOWN, Machine, stops_at
 from grammarc_runtime.kernels.records import Int64Vector, view
-from grammarc_runtime.kernels.rows import DEAD_ROW, LOOP, next_row
+from grammarc_runtime.kernels.rows import DEAD_ROW, FIRST_COLUMN, IS_COMPLETE, LOOP, next_row
 from grammarc_runtime.tokens.tables import Bytes, Int32s
 
 _MOST_ROW_CELLS = 1 << 20
@@ -121,60 +124,101 @@ def _loop_below(machine: Machine, above: int, byte: int, row: int, follow: int) 
 
 
 @inner
+def _at(index: int) -> np.uint64:
+    """An unsigned index is not tested for wrapping around."""
+    return np.uint64(index)
+
+
+@inner
+def _walk_plainly(machine: Machine, node: int, end: int, follow: int, finds_loops: bool) -> tuple[int, int]:
+    """Walk from `node`, whose ancestors' rows are in `path_rows`, and add to the outcome in `walks`.
+
+    Returns `end`, or with `finds_loops` a node to walk below by its stops, and then the row that loops there.
+    """
+    trie, walks, distances = machine.trie, machine.walks, machine.stacks.distance
+    # Views save reloading their addresses at every node. Only the rows can move, when one is added.
+    path, rows = view(walks.path_rows, 0, walks.path_rows.size), view(walks.rows, 0, walks.rows.size)
+    node_bytes, depths = view(trie.byte, 0, trie.byte.size), view(trie.depth, 0, trie.depth.size)
+    ends, ranks = view(trie.end, 0, trie.end.size), view(trie.rank, 0, trie.rank.size)
+    columns = view(machine.automaton.symbol_column, 0, 256)
+    run_start, farthest, visited, looping_row = ranks[node], walks.farthest, 0, DEAD_ROW
+    while node < end:
+        depth, byte = depths[_at(node)], node_bytes[_at(node)]
+        above = path[_at(depth - 1)]
+        visited += 1
+        if rows[_at(above + IS_COMPLETE)] and depth > 1 and has_symbol(machine, follow, byte):
+            push(walks.exits, node)
+        row = rows[_at(above + FIRST_COLUMN + columns[byte])]
+        if row == UNKNOWN:
+            row = next_row(machine, above, byte)
+            rows = view(walks.rows, 0, walks.rows.size)
+        if row == DEAD_ROW:
+            if run_start != ABSENT:
+                add_run(walks.runs, run_start, ranks[_at(node)])
+            node, run_start = ends[_at(node)], ABSENT
+            continue
+        if run_start == ABSENT:
+            run_start = ranks[_at(node)]
+        farthest, path[_at(depth)] = max(farthest, distances[rows[_at(row)]]), row
+        may_loop = row == above or byte >= _FIRST_LEAD_BYTE or rows[_at(row + LOOP)] >= 0
+        if (
+            finds_loops
+            and may_loop
+            and rows[_at(row + LOOP)] != NO_LOOP
+            and min(ends[node], end) - node >= _SMALLEST_LOOPED
+        ):
+            looping_row, distance = _loop_below(machine, above, byte, row, follow)
+            rows = view(walks.rows, 0, walks.rows.size)
+            if distance != ABSENT:
+                farthest = max(farthest, distance)
+                break
+        node += 1
+    if run_start != ABSENT:
+        add_run(walks.runs, run_start, ranks[min(node + 1, end)])
+    walks.farthest = farthest
+    machine.work += visited
+    return node, looping_row
+
+
+@inner
+def _walk_stops(machine: Machine, top: int, row: int, follow: int) -> None:
+    """Walk what lies below `top`, where `row` loops: only the subtrees of its stops need visiting."""
+    trie, walks = machine.trie, machine.walks
+    stops, end = stops_at(walks.loops.stops_address), trie.end[top]
+    stop, node, rank = first_stop_after(stops, walks.rows[row + LOOP], top), top, trie.rank[top + 1]
+    while high_of(stops.nodes[stop]) < end:
+        # A stop within the last one's subtree has been walked with it.
+        if high_of(stops.nodes[stop]) >= node:
+            add_run(walks.runs, rank, high_of(stops.ranks[stop]))
+            first, node, rank = (
+                high_of(stops.nodes[stop]),
+                low_of(stops.nodes[stop]),
+                low_of(stops.ranks[stop]),
+            )
+            byte = stops.byte[stop]
+            if byte != NOT_A_CHARACTER and (
+                walks.rows[row + IS_COMPLETE] or next_row(machine, row, byte) != DEAD_ROW
+            ):
+                walks.path_rows[trie.depth[first] - 1] = row
+                _walk_plainly(machine, first, node, follow, False)
+            machine.work += 1
+        stop += 1
+    add_run(walks.runs, rank, trie.rank[end])
+
+
+@inner
 def walk_nodes(machine: Machine, first: int, end: int, row: int, follow: int) -> None:
     """Walk the nodes from `first` to `end`, starting in `row` just above `first`.
 
     Leaves in `walks` the tokens that survive, the greatest distance met, and the exits: nodes below the
     first level at which the state is complete and the byte is in `follow`.
     """
-    trie, walks, distances = machine.trie, machine.walks, machine.stacks.distance
-    # These never grow here, so views save reloading their addresses at every node.
-    path = view(walks.path_rows, 0, walks.path_rows.size)
-    node_bytes, depths = view(trie.byte, 0, trie.byte.size), view(trie.depth, 0, trie.depth.size)
-    walks.runs.size = walks.exits.size = 0
-    path[depths[first] - 1] = row
-    node, run_start, farthest, visited = first, ABSENT, 0, 0
-    # Up to `loop_end`, only the subtrees of stops are walked. The one being walked ends at `stop_end`.
-    stops, looping_row, loop_end, stop, stop_end = stops_at(walks.loops.stops_address), DEAD_ROW, 0, 0, 0
+    walks, node = machine.walks, first
+    walks.runs.size = walks.exits.size = walks.farthest = 0
+    walks.path_rows[machine.trie.depth[first] - 1] = row
     while node < end:
-        visited += 1
-        if stop_end <= node < loop_end:
-            if run_start == ABSENT:
-                run_start = trie.rank[node]
-            while high_of(stops.nodes[stop]) < node:
-                stop += 1
-            node, stop_end = min(high_of(stops.nodes[stop]), loop_end), low_of(stops.nodes[stop])
-            if node == loop_end:
-                continue
-            byte, may_exit = stops.byte[stop], distances[walks.rows[looping_row]] == 0
-            if byte == NOT_A_CHARACTER or (next_row(machine, looping_row, byte) == DEAD_ROW and not may_exit):
-                add_run(walks.runs, run_start, high_of(stops.ranks[stop]))
-                node, run_start = stop_end, low_of(stops.ranks[stop])
-                continue
-            path[depths[node] - 1] = looping_row
-        depth, byte = depths[node], node_bytes[node]
-        above = path[depth - 1]
-        if distances[walks.rows[above]] == 0 and depth > 1 and has_symbol(machine, follow, byte):
-            push(walks.exits, node)
-        row = next_row(machine, above, byte)
-        if row == DEAD_ROW:
-            if run_start != ABSENT:
-                add_run(walks.runs, run_start, trie.rank[node])
-            node, run_start = trie.end[node], ABSENT
-            continue
-        if run_start == ABSENT:
-            run_start = trie.rank[node]
-        if row != above or node == first:
-            farthest = max(farthest, distances[walks.rows[row]])
-        if node >= loop_end and min(trie.end[node], end) - node >= _SMALLEST_LOOPED:
-            looping_row, distance = _loop_below(machine, above, byte, row, follow)
-            if distance != ABSENT:
-                loop_end, stop_end, farthest = trie.end[node], 0, max(farthest, distance)
-                stop = first_stop_after(stops, walks.rows[looping_row + LOOP], node)
-        path[depth] = row
-        node += 1
-    if run_start != ABSENT:
-        add_run(walks.runs, run_start, trie.rank[end])
+        node, looping_row = _walk_plainly(machine, node, end, follow, True)
+        if node < end:
+            _walk_stops(machine, node, looping_row, follow)
+            node = machine.trie.end[node]
     drop_accepted_exits(machine, walks.runs, walks.exits)
-    walks.farthest = farthest
-    machine.work += visited

@@ -30,12 +30,17 @@ from grammarc_runtime.tokens.tables import (
 )
 from grammarc_runtime.tokens.vocabulary import Vocabulary
 
-# Work is counted, not timed, so that where a table is cut off is reproducible.
-_WORK_PER_TABLE_BYTE = 2
-_SLICES = 16
+# Work is counted, not timed, so that where a table is cut off is reproducible. By default it takes about a
+# second, and more in proportion for a vocabulary that is larger than the usual.
+_WORK_PER_TABLE_BYTE = 1.25
+_USUAL_TOKENS = 1 << 17
+_SLICES, _MOST_WORK_PER_SLICE = 16, 1 << 23
 _BYTES_PER_COUNTED_FRAME = 512
-# Entries get cheaper as walks are memoized, so a table is given up only if it looks this far out of reach.
-_HOPELESS = 4
+# One top frame in this many goes first, as a sample. If a quarter of the work does not get through even
+# those, the table is hopeless.
+_SAMPLED = 16
+# Even within a literal a top frame takes about this much, so some tables are hopeless from the start.
+_LEAST_ENTRY_WORK = 500
 
 
 def close_table(automaton: Automaton, vocabulary: Vocabulary, limits: Limits, progress: bool) -> MaskTable:
@@ -44,19 +49,26 @@ def close_table(automaton: Automaton, vocabulary: Vocabulary, limits: Limits, pr
     counted = sorted(islice(_counted_frames(automaton, vocabulary.longest_token), most_frames + 1))
     frames = _Frames(automaton, np.array(counted, np.int64).reshape(-1, 3))
     engine = Engine(automaton, empty_table(frames.counted.reshape(-1)), vocabulary, limits.max_table_bytes)
-    engine.want_closure(frames.on_top(), frames.call_sites())
-    most_work, closed = limits.max_table_bytes * _WORK_PER_TABLE_BYTE, False
+    top_frames = _sample_first(frames.on_top())
+    engine.want_closure(top_frames, frames.call_sites())
+    scale = _WORK_PER_TABLE_BYTE * max(len(vocabulary) / _USUAL_TOKENS, 1)
+    most_work, closed = int(min(limits.max_table_bytes, 1 << 56) * scale), False
+    if top_frames.size * _LEAST_ENTRY_WORK > most_work:
+        most_work //= _SLICES
     with progress_bar("Computing masks", None, "entries", show=progress) as bar:
-        done = 0
         while not closed and engine.work_done < most_work and not engine.is_full():
-            done_before, work_before = done, engine.work_done
-            closed = engine.close_table(-(-most_work // _SLICES))
+            closed = engine.close_table(min(most_work // _SLICES + 1, _MOST_WORK_PER_SLICE))
             done, bar.total = engine.entry_counts()
-            bar.update(done - done_before)
-            work_each = (engine.work_done - work_before) // (done - done_before + 1)
-            if done_before and (bar.total - done) * work_each > _HOPELESS * most_work:
+            bar.update(done - bar.n)
+            if engine.work_done > most_work // 4 and done < top_frames.size // _SAMPLED:
                 break
     return engine.export_table(complete=closed and len(counted) <= most_frames)
+
+
+def _sample_first(frames: Int64s) -> Int64s:
+    """The sample is spread evenly. The rest stay in order, as neighbours share most work."""
+    is_sampled = np.arange(frames.size) % _SAMPLED == 0
+    return np.concatenate([frames[is_sampled], frames[~is_sampled]])
 
 
 def _rule_starts(automaton: Automaton) -> Int64s:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from grammarc.compiling.automaton.kernels.symbol_sets import overlap, refine
 from grammarc.compiling.automaton.kernels.workspace import (
     EPSILON,
+    Subsets,
     Workspace,
     abandon_fsa,
     add_edge,
@@ -20,6 +21,7 @@ from grammarc_runtime.kernels.containers import (
     add_key,
     clear_keys,
     clear_lists,
+    extend,
     high_of,
     intern_list,
     low_of,
@@ -29,6 +31,7 @@ from grammarc_runtime.kernels.containers import (
     sort_unique,
 )
 from grammarc_runtime.kernels.jit import inner, kernel
+from grammarc_runtime.kernels.records import Int32Vector
 from grammarc_runtime.tokens.tables import Bytes
 
 # How much larger than its source a deterministic rule may be, in states and in work.
@@ -38,9 +41,10 @@ _EDGES_PER_STATE = 8
 
 
 @inner
-def _close(space: Workspace, fsa: int, nullable: Bytes, closure: int) -> None:
+def _close(space: Workspace, fsa: int, nullable: Bytes) -> None:
     """Add to `subsets.members` the states that they reach without reading."""
     members, reached = space.subsets.members, space.subsets.reached
+    space.subsets.closures = closure = space.subsets.closures + 1
     for index in range(members.size):
         reached[members[index]] = closure
     done = 0
@@ -56,16 +60,32 @@ def _close(space: Workspace, fsa: int, nullable: Bytes, closure: int) -> None:
 
 
 @inner
+def _place_of_members(subsets: Subsets) -> tuple[Int32Vector, int]:
+    """Where the number of `subsets.members` is kept, or ABSENT. Most are one state, and need no hashing."""
+    if subsets.members.size == 1:
+        return subsets.number_of_state, subsets.members[0]
+    larger = intern_list(subsets.larger, subsets.members)
+    if larger == subsets.number_of_larger.size:
+        push(subsets.number_of_larger, ABSENT)
+    return subsets.number_of_larger, larger
+
+
+@inner
 def _number_members(space: Workspace, fsa: int, nullable: Bytes) -> int:
     """The new state that `subsets.members` stand for."""
     subsets = space.subsets
     sort_unique(subsets.members)
-    unclosed = intern_list(subsets.unclosed, subsets.members)
-    if unclosed == subsets.number_of_unclosed.size:
-        _close(space, fsa, nullable, unclosed)
-        push(subsets.number_of_unclosed, intern_list(subsets.closed, subsets.members))
+    numbers, place = _place_of_members(subsets)
+    if numbers[place] == ABSENT:
+        _close(space, fsa, nullable)
+        closed_numbers, closed_place = _place_of_members(subsets)
+        if closed_numbers[closed_place] == ABSENT:
+            closed_numbers[closed_place] = subsets.starts.size - 1
+            extend(subsets.values, subsets.members, 0, subsets.members.size)
+            push(subsets.starts, subsets.values.size)
+        numbers[place] = closed_numbers[closed_place]
     subsets.members.size = 0
-    return subsets.number_of_unclosed[unclosed]
+    return numbers[place]
 
 
 @inner
@@ -75,8 +95,8 @@ def _gather_moves(space: Workspace, fsa: int, subset: int) -> bool:
     moves = subsets.moves
     clear_keys(subsets.labels)
     moves.size = subsets.move_starts.size = 0
-    for index in range(subsets.closed.starts[subset], subsets.closed.starts[subset + 1]):
-        state = subsets.closed.values[index]
+    for index in range(subsets.starts[subset], subsets.starts[subset + 1]):
+        state = subsets.values[index]
         final |= is_final(space, fsa, state)
         for edge in edges_of(space, fsa, state):
             label, target = high_of(space.edges[edge]), low_of(space.edges[edge])
@@ -120,13 +140,14 @@ def _explore(space: Workspace, fsa: int, nullable: Bytes, merge: bool) -> bool:
     """Write the new states, unless they are too many. Without `merge`, only the EPSILON edges are removed."""
     subsets, size = space.subsets, size_of(space, fsa)
     most_states = _GROWTH * size + _ALLOWANCE
-    clear_lists(subsets.closed)
-    clear_lists(subsets.unclosed)
+    clear_lists(subsets.larger)
+    refill(subsets.starts, 1, 0)
+    refill(subsets.number_of_state, size, ABSENT)
     refill(subsets.reached, size, ABSENT)
     refill(subsets.members, 1, 0)
-    subsets.number_of_unclosed.size = subsets.work = 0
+    subsets.values.size = subsets.number_of_larger.size = subsets.work = subsets.closures = 0
     subset = _number_members(space, fsa, nullable)
-    while subset < subsets.closed.hashes.size and space.states_made <= space.max_states:
+    while subset < subsets.starts.size - 1 and space.states_made <= space.max_states:
         final, before = _gather_moves(space, fsa, subset), space.edges.size
         if merge:
             _add_merged_edges(space, fsa, nullable)
@@ -137,9 +158,7 @@ def _explore(space: Workspace, fsa: int, nullable: Bytes, merge: bool) -> bool:
                 add_edge(space, subsets.labels.keys[high_of(move)], _number_members(space, fsa, nullable))
         end_state(space, final)
         space.states_made += (space.edges.size - before) // _EDGES_PER_STATE
-        if merge and (
-            subsets.closed.hashes.size > most_states or subsets.work > _WORK_PER_STATE * most_states
-        ):
+        if merge and (subsets.starts.size - 1 > most_states or subsets.work > _WORK_PER_STATE * most_states):
             abandon_fsa(space)
             return False
         subset += 1

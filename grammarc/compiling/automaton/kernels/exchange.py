@@ -5,6 +5,8 @@ from __future__ import annotations
 from grammarc.compiling.automaton.kernels.symbol_sets import BOTH, combine, intern_set, ranges_of
 from grammarc.compiling.automaton.kernels.workspace import (
     EPSILON,
+    NO_BYTE,
+    Workspace,
     add_edge,
     edges_of,
     end_fsa,
@@ -23,7 +25,7 @@ from grammarc_runtime.kernels.containers import (
     push,
     refill,
 )
-from grammarc_runtime.kernels.jit import kernel
+from grammarc_runtime.kernels.jit import ReadOnlyBytes, inner, kernel
 from grammarc_runtime.tokens.tables import Bytes, Int32s, Int64s
 
 
@@ -39,21 +41,30 @@ def write_sets(address: int, words: Int64s) -> int:
     return label
 
 
+@inner
+def _add_writable(space: Workspace, label: int, target: int, writable: int) -> None:
+    kept = label if label < 0 else combine(space.sets, label, writable, BOTH)
+    if kept != EPSILON or label == EPSILON:
+        add_edge(space, kept, target)
+
+
 @kernel
-def write_fsa(address: int, edges: Int32s, final: Bytes, writable: int) -> int:
-    """`edges` has a source, a label and a target for each. Only the symbols of `writable` are kept."""
+def write_fsa(address: int, edges: Int32s, onward: ReadOnlyBytes, final: Bytes, writable: int) -> int:
+    """`edges` has a source, a label and a target for each edge. Only the symbols of `writable` are kept.
+
+    Unless it is NO_BYTE, `onward[state]` is the byte of one more edge, to the next state, as in a literal.
+    """
     space = workspace_at(address)
     leaving = space.paths.sources
     clear_links(leaving, final.size)
     for edge in range(edges.size - 3, -1, -3):
         link(leaving, edges[edge], edge)
     for state in range(final.size):
+        if state < onward.size and onward[state] != NO_BYTE:
+            _add_writable(space, onward[state], state + 1, writable)
         at = leaving.first[state]
         while at != ABSENT:
-            label, target = edges[leaving.value[at] + 1], edges[leaving.value[at] + 2]
-            kept = label if label < 0 else combine(space.sets, label, writable, BOTH)
-            if kept != EPSILON or label == EPSILON:
-                add_edge(space, kept, target)
+            _add_writable(space, edges[leaving.value[at] + 1], edges[leaving.value[at] + 2], writable)
             at = leaving.next[at]
         end_state(space, final[state] != 0)
     return end_fsa(space)

@@ -1,14 +1,16 @@
 """Merging the equivalent states of a rule, as `grammar.graphs.equivalent_states` does in plain Python.
 
-There are two *blocks* of states at first, the final ones and the others. A block is split for as long as its
-states differ in their *signature*: which labels lead to which blocks. A state is *stale* when a successor
-has changed block, so that it now differs from those of its block that are not.
+States are merged into *blocks*, by their *signature*: which labels lead to which blocks. Those from which no
+loop can be reached are settled in one pass, from the ends backwards. The rest are one block at first, which
+is split for as long as signatures differ. A state is *stale* when a successor has changed block, so that it
+now differs from those of its block that are not.
 """
 
 from __future__ import annotations
 
 from grammarc.compiling.automaton.kernels.symbol_sets import EITHER, combine
 from grammarc.compiling.automaton.kernels.workspace import (
+    Blocks,
     Workspace,
     add_edge,
     edges_of,
@@ -61,20 +63,54 @@ def _write_signature(space: Workspace, fsa: int, state: int) -> None:
 
 
 @inner
-def _begin(space: Workspace, fsa: int) -> None:
-    """One block, in which every state is stale."""
-    blocks, size = space.blocks, size_of(space, fsa)
-    clear_links(space.paths.sources, size)
-    blocks.members.size = blocks.place.size = blocks.stale.size = 0
+def _number_signature(space: Workspace, fsa: int, state: int, home: int) -> int:
+    _write_signature(space, fsa, state)
+    push(space.blocks.signature, 2 * home + is_final(space, fsa, state))
+    return intern_list(space.blocks.signatures, space.blocks.signature)
+
+
+@inner
+def _settle_loopless(space: Workspace, fsa: int) -> None:
+    """Give their blocks to the states that reach no loop. Such a block lists only its first member."""
+    blocks, sources, ready, size = space.blocks, space.paths.sources, space.paths.queue, size_of(space, fsa)
+    clear_links(sources, size)
+    clear_lists(blocks.signatures)
+    refill(blocks.block, size, ABSENT)
+    blocks.members.size = blocks.starts.size = blocks.ends.size = blocks.open_edges.size = ready.size = 0
     for state in range(size):
-        for numbers in (blocks.members, blocks.place, blocks.stale):
-            push(numbers, state)
+        push(blocks.open_edges, len(edges_of(space, fsa, state)))
         for edge in edges_of(space, fsa, state):
-            link(space.paths.sources, low_of(space.edges[edge]), state)
-    refill(blocks.block, size, 0)
-    refill(blocks.is_stale, size, 0)
-    refill(blocks.starts, 1, 0)
-    refill(blocks.ends, 1, size)
+            link(sources, low_of(space.edges[edge]), state)
+        if blocks.open_edges[state] == 0:
+            push(ready, state)
+    while ready.size > 0:
+        state = ready[ready.size - 1]
+        ready.size -= 1
+        blocks.block[state] = _number_signature(space, fsa, state, 0)
+        if blocks.block[state] == blocks.starts.size:
+            push(blocks.starts, blocks.members.size)
+            push(blocks.members, state)
+            push(blocks.ends, blocks.members.size)
+        at = sources.first[state]
+        while at != ABSENT:
+            source, at = sources.value[at], sources.next[at]
+            blocks.open_edges[source] -= 1
+            if blocks.open_edges[source] == 0:
+                push(ready, source)
+
+
+@inner
+def _gather_the_rest(blocks: Blocks) -> None:
+    """Into one block, in which every state is stale."""
+    refill(blocks.place, blocks.block.size, 0)
+    refill(blocks.is_stale, blocks.block.size, 0)
+    push(blocks.starts, blocks.members.size)
+    for state in range(blocks.block.size):
+        if blocks.block[state] == ABSENT:
+            blocks.block[state], blocks.place[state] = blocks.ends.size, blocks.members.size
+            push(blocks.members, state)
+            push(blocks.stale, state)
+    push(blocks.ends, blocks.members.size)
 
 
 @inner
@@ -86,9 +122,7 @@ def _group_stale_states(space: Workspace, fsa: int) -> None:
         state = blocks.stale[index]
         blocks.is_stale[state], home = 0, blocks.block[state]
         if blocks.ends[home] - blocks.starts[home] > 1:
-            _write_signature(space, fsa, state)
-            push(blocks.signature, 2 * home + is_final(space, fsa, state))
-            link(blocks.with_signature, intern_list(blocks.signatures, blocks.signature), state)
+            link(blocks.with_signature, _number_signature(space, fsa, state, home), state)
     blocks.stale.size = 0
 
 
@@ -154,7 +188,8 @@ def minimize(address: int, fsa: int) -> int:
     A nondeterministic rule stays equivalent, but may not become as small as it could be.
     """
     space = workspace_at(address)
-    _begin(space, fsa)
+    _settle_loopless(space, fsa)
+    _gather_the_rest(space.blocks)
     while space.blocks.stale.size > 0:
         _group_stale_states(space, fsa)
         for group in range(space.blocks.signatures.hashes.size):

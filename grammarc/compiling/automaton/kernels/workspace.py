@@ -14,6 +14,8 @@ from grammarc_runtime.kernels.records import ByteVector, Int32Vector, Int64Vecto
 from grammarc_runtime.tokens.tables import Automaton
 
 EPSILON = 256
+NO_BYTE = 0xFF
+"""No text has this byte in UTF-8."""
 
 
 class SymbolSets:
@@ -34,13 +36,17 @@ class Paths:
 
 
 class Subsets:
-    # The new states, each a subset of the old ones, and the one that each set of targets stands for.
-    closed: Lists
-    unclosed: Lists
-    number_of_unclosed: Int32Vector
+    # The new states, each a subset of the old ones, end to end.
+    starts: Int64Vector
+    values: Int64Vector
+    # The new state that one old state stands for, and that a larger set does, before or after it is closed.
+    number_of_state: Int32Vector
+    larger: Lists
+    number_of_larger: Int32Vector
     members: Int64Vector
     # For each old state, the last closure that reached it.
     reached: Int32Vector
+    closures: int
     work: int
     # The edges of one subset, as `index of label << 32 | target`, and where those of each label start.
     labels: Keys
@@ -59,6 +65,8 @@ class Blocks:
     block: Int32Vector
     place: Int32Vector
     is_stale: ByteVector
+    # For each state, how many of its edges lead to one that has no block yet.
+    open_edges: Int32Vector
     stale: Int32Vector
     signature: Int64Vector
     signatures: Lists
