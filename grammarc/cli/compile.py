@@ -56,8 +56,14 @@ def command(
     _check_output(output, [*inputs, Path(vocab), *grammar.imports, *reading.document_paths])
     ends = [int(token) if token.isascii() and token.isdigit() else token for token in end_tokens]
     vocabulary = grammarc.Vocabulary.load(vocab, end_tokens=ends or None)
-    grammarc.compile(grammar, vocabulary, limits=reading.limits, progress=True).save(output)
+    compiled = grammarc.compile(grammar, vocabulary, limits=reading.limits, progress=True)
+    compiled.save(output)
     tell(f"wrote {output} ({output.stat().st_size:,} bytes, for {len(vocabulary):,} tokens)")
+    if not compiled.describe()["masks"]["complete"]:
+        tell(
+            "note: some masks were left to be computed when first needed, and are the same; "
+            "to precompute more, raise the limit with --limit max_table_bytes=N"
+        )
 
 
 def _check_output(output: Path, inputs: Iterable[Path]) -> None:

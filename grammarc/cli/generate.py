@@ -68,6 +68,7 @@ class _GenerateCommand(click.Command):
 @click.option(
     "-o", "--output", metavar="FILE.jsonl", type=FILE, help="Where --input's results go. Resumes a run."
 )
+@click.option("--force-resume", is_flag=True, help="Keep the results in -o, whatever setup they record.")
 @click.option(
     "--parallel-prompts",
     metavar="N",
@@ -95,6 +96,7 @@ def command(
     raw: bool,
     input_path: Path | None,
     output: Path | None,
+    force_resume: bool,
     parallel_prompts: int | None,
     as_json: bool,
     stream: bool,
@@ -118,6 +120,7 @@ def command(
             "--prompt": prompt is not None,
             "--input": input_path,
             "--output": output,
+            "--force-resume": force_resume,
             "--parallel N": parallel_prompts,
             "--system": system is not None,
             "--raw": raw,
@@ -145,7 +148,7 @@ def command(
         advisor = ForcedAdvisor(answerer, partial(reading.read_quietly, source) if source else None)
         if lines is not None:
             many, parallel = answerer.for_many_prompts(), parallel_prompts or DEFAULT_PARALLEL
-            _write_answers(many, lines, parallel, str(input_path), output, advisor)
+            _write_answers(many, lines, parallel, str(input_path), output, force_resume, advisor)
             return
         posed = answerer.pose(prompt or "")
         if stream:
@@ -196,6 +199,8 @@ def _replies_maker(path: Path | None, tooling: Tooling, reading: Reading) -> Cal
 def _check_flags(given: Mapping[str, object]) -> None:
     if not given["--prompt"] and not given["--input"]:
         raise click.UsageError("give --prompt TEXT, or --input FILE.jsonl for many prompts")
+    if given["--force-resume"] and not given["--output"]:
+        raise click.UsageError("--force-resume is for the file of -o")
     if given["--output"] and not given["--input"]:
         raise click.UsageError("-o is for the results of --input; redirect standard output instead")
     for first, second in (
@@ -226,10 +231,11 @@ def _write_answers(
     parallel: int,
     source: str,
     output: Path | None,
+    force_resume: bool,
     advisor: ForcedAdvisor,
 ) -> None:
     skipped = 0
-    with open_results(output, answerer.digest()) as results:
+    with open_results(output, answerer.digest(), any_run=force_resume) as results:
         waiting = results.unanswered(lines)
         if not lines:
             tell(f"{source}: note: it holds no prompts")

@@ -292,9 +292,10 @@ ENGINES = {
 PEERS = ("glrmask", "xgrammar", "llguidance")
 
 
-def add_engine_options(parser):
+def add_engine_options(parser, lazy=False):
     parser.add_argument("--vocab", type=Path, required=True, help="a GGUF file; it needs no weights")
-    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
+    usual = [name for name in ENGINES if lazy or name != "grammarc-lazy"]
+    parser.add_argument("--engines", nargs="+", choices=ENGINES, default=usual)
 
 
 def describe_setting(vocab, engines):

@@ -215,7 +215,7 @@ def report_steps(by_engine):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cases", type=Path, help="a .jsonl.gz file of objects with id, schema and tests")
-    engines.add_engine_options(parser)
+    engines.add_engine_options(parser, lazy=True)
     parser.add_argument("--results", type=Path, required=True, metavar="FILE.jsonl")
     parser.add_argument("--sample", type=int, metavar="N", help="only N schemas; a larger N includes them")
     parser.add_argument("--redo", nargs="+", choices=engines.ENGINES, default=[], help="run these again")

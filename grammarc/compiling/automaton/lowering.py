@@ -168,13 +168,12 @@ class _FsaBuilder:
             self._new_states(len(data) - 1)
             self._edges += source, data[0], first, self._size - 1, data[-1], target
             self._onward += _GAP * (first - len(self._onward)) + data[1:-1]
-        if not literal.spells_tokens:
-            return
-        self.with_tokens.add(self._rule)
-        states = [source, *range(first, self._size), target]
-        for start, end, token in self._alphabet.spelled_tokens(literal):
-            before, after = (states[len(literal.text[:cut].encode())] for cut in (start, end))
-            self._tokens(before, self._alphabet.symbols_of[token], after)
+        if literal.spells_tokens:
+            self.with_tokens.add(self._rule)
+            for start, end, token in self._alphabet.spelled_tokens(literal):
+                before = first + len(literal.text[:start].encode()) - 1 if start else source
+                after = first + len(literal.text[:end].encode()) - 1 if end < len(literal.text) else target
+                self._tokens(before, self._alphabet.symbols_of[token], after)
 
     def _characters(self, characters: Characters, source: int, target: int) -> None:
         ranges = characters.ranges

@@ -19,7 +19,7 @@ from grammarc_runtime.tokens.tables import BOTTOM_STATE, LONE_BYTE_COST
 _MOST_ITEMS = 32
 _MOST_REQUIRED = 8
 # Endings pause after this many bytes of required calls. Most lengths of token divide it.
-_BYTES_BETWEEN_STOPS = 384
+_BYTES_BETWEEN_PAUSES = 384
 _MIXER = 0x5851F42D4C957F2D
 
 
@@ -148,8 +148,8 @@ def split_stack(machine: Machine, state: int) -> tuple[int, int]:
     """Split a `simplified` state into a *stretch*, from which to choose the next token, and the rest.
 
     Mostly the stretch is the whole state. Where many calls are required it is only the top of the stack: as
-    far as one token can reach, so that most counts share one choice, and no further than the next *stop*.
-    Stops are evenly spaced counts. Endings that begin a few calls apart would otherwise run side by side to
+    far as one token can reach, so that most counts share one choice, and no further than the next *pause*.
+    Pauses are evenly spaced counts. Endings that begin a few calls apart would otherwise run side by side to
     the very end; this way they soon join.
     """
     shortest = machine.memo.shortest
@@ -161,8 +161,8 @@ def split_stack(machine: Machine, state: int) -> tuple[int, int]:
         frame, rest = _top_of(machine, rest)
         top, required, _ = unpack_frame(machine, frame)
         per_call = max(machine.automaton.distance_per_call[top], 1)
-        spacing = max(_BYTES_BETWEEN_STOPS // per_call, 1)
-        # A stack that is already at a stop heads for the next.
+        spacing = max(_BYTES_BETWEEN_PAUSES // per_call, 1)
+        # A stack that is already at a pause heads for the next.
         calls = required % spacing if frames.size > 0 else (required - 1) % spacing + 1
         calls = min(calls, reach // per_call + 1)
         if calls < required:

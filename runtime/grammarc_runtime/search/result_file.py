@@ -6,7 +6,7 @@
 
 Each result carries a digest of its input line and one of the run's settings. So a second run skips exactly
 the lines that are done, even if the input was edited, and never mixes the results of two setups. Users'
-files hold these digests: a change to what goes into one makes those files impossible to resume.
+files hold these digests: a change to what goes into one makes those files need `--force-resume`.
 """
 
 from __future__ import annotations
@@ -77,8 +77,12 @@ class ResultFile:
 
 
 @contextmanager
-def open_results(path: Path | None, run: str) -> Iterator[ResultFile]:
-    """Open `path` for appending, or else standard output. `run` comes from `run_digest`."""
+def open_results(path: Path | None, run: str, *, any_run: bool = False) -> Iterator[ResultFile]:
+    """Open `path` for appending, or else standard output. `run` comes from `run_digest`.
+
+    With `any_run`, the results that are there count whatever their digest. An upgrade can change that of a
+    grammar, by building another automaton for it, and nothing can then tell that the setup is the same.
+    """
     if path is None:
         yield ResultFile(sys.stdout.buffer, None, run, Counter())
         return
@@ -95,10 +99,10 @@ def open_results(path: Path | None, run: str) -> Iterator[ResultFile]:
                 and _RECORD_START.startswith(last[: len(_RECORD_START)])
             ):
                 # The run before was stopped in the middle of a write.
-                done = _answered(whole, path, run)
+                done = _answered(whole, path, None if any_run else run)
                 file.truncate(file.tell() - len(last))
             else:
-                done = _answered([*whole, last], path, run)
+                done = _answered([*whole, last], path, None if any_run else run)
                 file.write(b"\n" if last else b"")
         except OSError as error:
             raise ArgumentError(f"{path}: cannot write: {error.strerror}") from None
@@ -117,17 +121,18 @@ def _input_digest(line: PromptLine) -> str:
         return "bad"
 
 
-def _answered(lines: list[bytes], path: Path, run: str) -> Counter[str]:
+def _answered(lines: list[bytes], path: Path, run: str | None) -> Counter[str]:
     done: Counter[str] = Counter()
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
         record = _record_in(line)
-        if record is None or record.get("run") != run:
+        if record is None or run not in (None, record.get("run")):
             problem = "is not a result" if record is None else "came from another grammar, model or options"
+            upgraded = "" if record is None else ". If only grammarc has changed since, add --force-resume"
             raise ArgumentError(
                 f"{path}:{number}: this line {problem}, so the file cannot be resumed; "
-                "delete it, or choose another with -o"
+                f"delete it, or choose another with -o{upgraded}"
             )
         done[record["input"]] += 1
     return done

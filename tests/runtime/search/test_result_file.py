@@ -78,3 +78,17 @@ def test_a_file_of_the_released_version_resumes(generate):
     assert "2 of 3 already done" in generate(*MANY, "--beams", "2", "--system", "s").stderr
     assert Path("out.jsonl").read_bytes().startswith(released.read_bytes())
     assert [record["line"] for record in written_results()] == [1, 2, 3]
+
+
+def test_a_file_whose_digest_an_upgrade_changed_can_be_forced_to_resume(generate):
+    write_prompts("a")
+    generate(*MANY)
+    Path("out.jsonl").write_text(
+        Path("out.jsonl").read_text().replace(written_results()[0]["run"], "earlier")
+    )
+    write_prompts("a", "b")
+    assert "add --force-resume" in generate(*MANY).stderr
+    assert "1 of 2 already done" in generate(*MANY, "--force-resume").stderr
+    assert [record["line"] for record in written_results()] == [1, 2]
+    Path("out.jsonl").write_text("notes\n")
+    assert "is not a result" in generate(*MANY, "--force-resume").stderr
