@@ -1,10 +1,11 @@
-"""The characters that one class or literal matches. `re` itself is asked, so the two cannot disagree."""
+"""The characters that one class or literal matches. `re` itself is asked about its own, so the two agree."""
 
 from __future__ import annotations
 
 import re
 import sys
 from array import array
+from bisect import bisect_left, bisect_right
 from functools import cache, lru_cache
 from re import _compiler, _constants, _parser  # type: ignore[attr-defined, unused-ignore]
 from typing import Any
@@ -28,7 +29,7 @@ def shorthand_ranges(escape: str, ascii_only: bool = False) -> Ranges:
     r"""The characters of `\d`, `\w`, `\s` or their capitals."""
     if escape.isupper():
         return complement_ranges(shorthand_ranges(escape.lower(), ascii_only))
-    characters = "".join(map(chr, range(128))) if ascii_only else _every_character()
+    characters = "".join(map(chr, range(128))) if ascii_only else every_character()
     runs = re.finditer(escape + "+", characters, re.ASCII if ascii_only else 0)
     return tuple((run.start(), run.end() - 1) for run in runs)
 
@@ -44,6 +45,28 @@ def class_ranges(kind: Any, value: Any, flags: int) -> Ranges:
     cased, uncased = _cased_characters()
     folded = [(point, point) for point in map(ord, _compiler.compile(item, mode.value).findall(cased))]
     return merge_ranges([*intersect_ranges(exact, uncased), *folded])
+
+
+@lru_cache(maxsize=4096)
+def in_any_case(ranges: Ranges) -> Ranges:
+    """With every character that Unicode folds to the same as one of these, as ECMA-262 and Rust ignore case.
+
+    `re` differs: it also takes the Turkish İ and ı for an i.
+    """
+    points, alike = _case_folding()
+    within = (points[bisect_left(points, low) : bisect_right(points, high)] for low, high in ranges)
+    others = {other for run in within for point in run for other in alike[point]}
+    return merge_ranges([*ranges, *((point, point) for point in others)])
+
+
+@cache
+def _case_folding() -> tuple[list[int], dict[int, list[int]]]:
+    """The cased characters in order, and for each, all that fold to the same."""
+    cased, _ = _cased_characters()
+    by_fold: dict[str, list[int]] = {}
+    for character in cased:
+        by_fold.setdefault(character.casefold(), []).append(ord(character))
+    return list(map(ord, cased)), {point: points for points in by_fold.values() for point in points}
 
 
 def _case_sensitive_ranges(kind: Any, value: Any, ascii_only: bool) -> Ranges:
@@ -63,7 +86,7 @@ def _case_sensitive_ranges(kind: Any, value: Any, ascii_only: bool) -> Ranges:
 
 
 @cache
-def _every_character() -> str:
+def every_character() -> str:
     encoding = "utf-32-le" if sys.byteorder == "little" else "utf-32-be"
     return array("I", range(LAST_CODE_POINT + 1)).tobytes().decode(encoding, "surrogatepass")
 
@@ -73,7 +96,7 @@ def _cased_characters() -> tuple[str, Ranges]:
     """Every character on either side of a case mapping, and the ranges of all the others."""
     found: set[str] = set()
     for start in range(0, LAST_CODE_POINT, _BLOCK):
-        block = _every_character()[start : start + _BLOCK]
+        block = every_character()[start : start + _BLOCK]
         if block.lower() != block or block.upper() != block:
             for character in block:
                 if len(forms := {character, *character.lower(), *character.upper()}) > 1:

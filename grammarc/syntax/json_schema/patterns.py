@@ -1,23 +1,23 @@
 """ECMA-262 patterns, read by code point as with the `u` flag, and translated to Python's syntax.
 
-The forms that browsers also take without that flag, such as `\\-` or a lone `{`, stand for themselves.
+The forms that browsers also take without that flag, such as `\\-` or a lone `{`, stand for themselves. What
+people bring from other dialects is read where those agree: `(?i)`, `(?s)`, `\\A`, `\\z` and `\\p{Greek}`.
 """
 
 from __future__ import annotations
 
 import re
-import sys
-import unicodedata
 from dataclasses import replace
-from functools import cache
-from itertools import groupby, takewhile
+from itertools import takewhile
 from typing import NamedTuple
 
 from grammarc.grammar.expressions import LAST_CODE_POINT, Ranges, complement_ranges, merge_ranges
 from grammarc.regular.dfa import Dfa
 from grammarc.regular.regex import lengths
+from grammarc.regular.regex.classes import in_any_case
 from grammarc.regular.regex.language import describe_pattern, full_language, regex_tree, search_language
 from grammarc.regular.regex.parser import ANY, TEXT_END, TEXT_START
+from grammarc.regular.regex.properties import property_ranges
 from grammarc.regular.regex.tree import Branch, Look, Loop, Node, concat, in_turn, most_copies
 from grammarc.regular.work import remembered
 from grammarc.syntax.json_schema.formulas import Formula, InShape, any_of
@@ -34,25 +34,15 @@ _CLASSES: dict[str, Ranges] = {
     "s": merge_ranges([*_LINE_ENDS, (0x2000, 0x200A), *((point, point) for point in map(ord, _SPACES))]),
 }
 _CONTROLS = {"t": 9, "n": 10, "v": 11, "f": 12, "r": 13, "b": 8}
-_CATEGORIES = {
-    "Letter": "L",
-    "Uppercase_Letter": "Lu",
-    "Lowercase_Letter": "Ll",
-    "Mark": "M",
-    "Number": "N",
-    "Decimal_Number": "Nd",
-    "digit": "Nd",
-    "Punctuation": "P",
-    "Symbol": "S",
-    "Separator": "Z",
-}
 _QUANTIFIER = re.compile(r"(?:[*+?]|\{([0-9]+)(,([0-9]*))?\})\??")
 _GROUP = re.compile(r"\((?:\?(?:<?[=!])|(\?:|\?P?<[\w$]+>|(?!\?)))")
 _CODE = re.compile(
     r"u([dD][89abAB][0-9a-fA-F]{2})\\u([dD][c-fC-F][0-9a-fA-F]{2})"
     r"|x([0-9a-fA-F]{2})|u([0-9a-fA-F]{4})|u\{([0-9a-fA-F]+)\}|(0)(?![0-9])"
 )
-_PROPERTY = re.compile(r"[pP]\{(?:(?:gc|General_Category)=)?([^}]*)\}")
+_PROPERTY = re.compile(r"[pP](?:\{([^}]*)\}|([A-Z]))")
+_FLAGS = re.compile(r"\(\?(?=[is-])([is]*)(?:-([is]+))?([:)])")
+_ANCHOR = re.compile(r"[$^]|\\[AzbB]")
 
 
 class UnsupportedPattern(Exception):
@@ -150,37 +140,71 @@ class _Scanner:
     def __init__(self, pattern: str) -> None:
         self._text = pattern
         self._at = 0
+        # The letters of the flags in force, and of those outside each group that is open.
+        self._flags: set[str] = set()
+        self._outer_flags: list[set[str]] = []
 
     def pieces(self) -> list[str | Ranges | Span]:
         """Sets of characters, quantifiers, and the rest as Python writes it."""
         pieces: list[str | Ranges | Span] = []
         while self._at < len(self._text):
-            piece = self._piece()
+            if (piece := self._piece()) is None:
+                continue
             if isinstance(piece, Span) and pieces and isinstance(pieces[-1], Span):
                 raise UnsupportedPattern("one quantifier follows another; put the first in a group")
             pieces.append(piece)
         return pieces
 
-    def _piece(self) -> str | Ranges | Span:
+    def _piece(self) -> str | Ranges | Span | None:
         if found := self._take(_QUANTIFIER):
             return _repeats(found)
         if found := self._take(_GROUP):
+            self._outer_flags.append(self._flags)
             return found[0] if found[1] is None else "(?:"
+        if found := self._take(_FLAGS):
+            return self._set_flags(found)
+        if found := self._take(_ANCHOR):
+            return self._anchor(found[0][-1])
         character = self._next()
         if character == "(":
-            raise UnsupportedPattern("flags and other (? groups are not ECMA-262; write [aA] for either case")
-        if character in "^$|)":
-            return "\\Z" if character == "$" else character
+            raise UnsupportedPattern("a (? group must be lookaround, have a name, or set the flags i and s")
+        if character == ")" and self._outer_flags:
+            self._flags = self._outer_flags.pop()
+        if character in "|)":
+            return character
         if character == ".":
-            return complement_ranges(_LINE_ENDS)
+            return ANY.ranges if "s" in self._flags else complement_ranges(_LINE_ENDS)
         if character == "[":
             return self._class()
-        if character == "\\" and self._skip("b"):
-            return r"\b"
-        if character == "\\" and self._skip("B"):
-            # Before 3.14, Python's \B never matches in the empty string.
-            return r"(?!\b)"
-        return _as_ranges(self._escape() if character == "\\" else ord(character))
+        return self._matching(_as_ranges(self._escape() if character == "\\" else ord(character)))
+
+    def _set_flags(self, found: re.Match[str]) -> str | None:
+        """`(?i:` opens a group of its own. `(?i)` holds to the end of the group that it is in."""
+        turned_on, turned_off, ending = found.groups("")
+        if ending == ":":
+            self._outer_flags.append(self._flags)
+        elif _QUANTIFIER.match(self._text, self._at):
+            raise UnsupportedPattern(f"a quantifier follows {found[0]}, which is nothing to repeat")
+        self._flags = self._flags.union(turned_on).difference(turned_off)
+        return "(?:" if ending == ":" else None
+
+    def _anchor(self, letter: str) -> str:
+        if letter in "^A":
+            return "^"
+        if letter in "$z":
+            return "\\Z"
+        boundary = r"\b"
+        if "i" in self._flags:
+            # The long s and the Kelvin sign are then letters of words too.
+            word = _python(in_any_case(_CLASSES["w"]))
+            boundary = f"(?=(?<={word})(?!{word})|(?<!{word}){word})"
+        # Before 3.14, Python's \B never matches in the empty string.
+        return boundary if letter == "b" else f"(?!{boundary})"
+
+    def _matching(self, ranges: Ranges, *, negated: bool = False) -> Ranges:
+        """Case is ignored first and the set negated after, so `(?i)[^a]` matches neither a nor A."""
+        ranges = in_any_case(ranges) if "i" in self._flags else ranges
+        return complement_ranges(ranges) if negated else ranges
 
     def _class(self) -> Ranges:
         negated = self._skip("^")
@@ -195,7 +219,7 @@ class _Scanner:
                 spans.append((low, high))
             else:
                 spans += (*_as_ranges(low), *_as_ranges(ord("-")), *_as_ranges(high))
-        return complement_ranges(merge_ranges(spans)) if negated else merge_ranges(spans)
+        return self._matching(merge_ranges(spans), negated=negated)
 
     def _class_member(self) -> int | Ranges:
         character = self._next()
@@ -209,18 +233,22 @@ class _Scanner:
                 raise UnsupportedPattern(f"\\{found[0]} is past the last code point")
             return point
         if found := self._take(_PROPERTY):
-            ranges = _category(found[1])
-            return ranges if found[0][0] == "p" else complement_ranges(ranges)
+            if (ranges := property_ranges(found[1] or found[2] or "")) is None:
+                examples = "such as Lu, Script=Greek or Emoji; correct it, or list its ranges"
+                raise UnsupportedPattern(f"\\{found[0]} is not a known Unicode property, {examples}")
+            return self._matching(ranges, negated=found[0][0] == "P")
         letter = self._next()
         if letter in "dwsDWS":
-            return _CLASSES[letter] if letter.islower() else complement_ranges(_CLASSES[letter.lower()])
+            return self._matching(_CLASSES[letter.lower()], negated=letter.isupper())
         if letter in _CONTROLS:
             return _CONTROLS[letter]
         if letter == "c" and (control := self._next()).isascii() and control.isalpha():
             return ord(control) % 32
         if letter in "123456789k":
             raise UnsupportedPattern("a backreference is not regular; write the alternatives out")
-        # Other dialects give these meanings, such as \A and \Z, so reading them as letters would mislead.
+        if letter == "Z":
+            raise UnsupportedPattern("dialects differ on whether \\Z allows a last line feed; write $ or \\z")
+        # Other dialects give these meanings, such as \h and \Q, so reading them as letters would mislead.
         if letter.isascii() and letter.isalnum():
             raise UnsupportedPattern(f"\\{letter} is not a complete escape of ECMA-262")
         return ord(letter)
@@ -252,21 +280,3 @@ def _repeats(found: re.Match[str]) -> Span:
 
 def _as_ranges(member: int | Ranges) -> Ranges:
     return ((member, member),) if isinstance(member, int) else member
-
-
-def _category(name: str) -> Ranges:
-    short = _CATEGORIES.get(name, name)
-    ranges = merge_ranges(span for category, span in _category_runs() if short in (category, category[0]))
-    if not ranges:
-        raise UnsupportedPattern(f"\\p{{{name}}} is not a general category, such as L or Nd; list its ranges")
-    return ranges
-
-
-@cache
-def _category_runs() -> list[tuple[str, tuple[int, int]]]:
-    runs, start = [], 0
-    for category, run in groupby(map(unicodedata.category, map(chr, range(sys.maxunicode + 1)))):
-        end = start + len(list(run))
-        runs.append((category, (start, end - 1)))
-        start = end
-    return runs

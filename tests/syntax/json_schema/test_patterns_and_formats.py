@@ -1,11 +1,14 @@
 import datetime
 import json
 import random
+import unicodedata
 
 import jsonschema
 import pytest
 
 import grammarc
+from grammarc.grammar.expressions import complement_ranges
+from grammarc.regular.regex.properties import property_ranges
 from grammarc.syntax import read_quietly
 from support.schemas import draw_documents, dumps, is_valid
 
@@ -27,6 +30,23 @@ PATTERNS = [
     (r"^a|b$", ["ax", "xb"], ["xa", "bx"]),
     (r"^[a-c]{2,1000000}$", ["ab"], ["a", "ad"]),
     ("", ["", "a"], []),
+    (r"(?i)^(yes|né)$", ["YES", "Né", "NÉ", "yeſ"], ["NE"]),
+    (r"(?i)^[h-j]ß$", ["Iẞ"], ["İß", "ıß", "iss"]),
+    (r"(?i)^[^a]\W\P{Lu}$", ["b-1"], ["A-1", "bſ1", "b-a", "b-A"]),
+    (r"(?i)^[a-c]{2,1000000}$", ["aB"], ["A", "aD"]),
+    (r"(?i)\bat\B", ["ATſ", "-ate"], ["ſate", "at"]),
+    (r"^a(?i:b(?-i:c)d)e$", ["aBcDe"], ["Abcde", "abCde", "abcdE"]),
+    (r"^(a(?i)b|c)d$", ["aBd", "Cd"], ["Abd", "cD"]),
+    (r"(?is)^a.(?-s).(?s-i:.b)$", ["A\n-\rb"], ["a-\n-b", "a---B"]),
+    (r"\Aa+\z", ["aa"], ["a\n", "\na", "Aaz"]),
+    (r"^\\A\\z$", [r"\A\z"], [""]),
+    (r"^\p{Script=Greek}\p{sc=Cyrl}\p{Han}\P{Latin}$", ["αя字1"], ["aя字1", "αя字a"]),
+    (r"^\p{scx=Hira}\P{sc=Hira}$", ["ーー"], ["ーあ", "アー"]),
+    (r"^[\p{Emoji_Presentation}\p{White_Space}]\p{Alphabetic}$", ["🐙Ⅷ", "\x85a"], ["1a", " 1"]),
+    (r"^\p{Titlecase_Letter}\p{gc=Currency_Symbol}\p{LC}\pN$", ["ǅ€a½"], ["D€a½", "ǅ€字½"]),
+    (r"^\p{ASCII}\p{Any}\p{Assigned}$", ["~\u0378é"], ["ééé", "~~\u0378"]),
+    # These two are also the short names of blocks.
+    (r"^\p{IDC}\p{VS}$", ["a\u180b"], ["\u2ff0\ufe00"]),
 ]
 FORMATS = {
     "date": (["2024-02-29", "2000-02-29"], ["2023-02-29", "1900-02-29", "2024-04-31", "0000-01-01"]),
@@ -61,12 +81,28 @@ def test_patterns_mean_what_ecma_262_says(pattern, matching, others):
 
 
 @pytest.mark.parametrize(
-    "pattern", [r"(a)\1", "(?i)a", r"a\Z", "[a", "(a", "[z-a]", r"\p{Greek}", "a*+", "a{2,1}"]
+    "pattern",
+    [
+        *(r"(a)\1", r"a\Z", r"[\A]", "[a", "(a", "a)", "[z-a]", "a*+", "a{2,1}"),
+        *("(?x)a", "(?im)a", "(?)", "(?-)", "a(?i)*", "(?i:a"),
+        *(
+            rf"\p{{{name}}}"
+            for name in ("", "Greeek", "sc=Lu", "Script", "Alnum", "Arrows", "L&", "inf", "nan")
+        ),
+    ],
 )
 def test_a_pattern_that_cannot_be_read_is_refused(pattern):
     with pytest.raises(grammarc.GrammarError) as caught:
         read_quietly({"items": {"pattern": pattern}})
     assert caught.value.pointer == "/items/pattern"
+
+
+@pytest.mark.parametrize("name", ["L", "Lu", "Nd", "P", "Sc", "C", "Cn"])
+def test_general_categories_are_python_s(name):
+    ranges = property_ranges(name)
+    assert all(unicodedata.category(chr(end)).startswith(name) for span in ranges for end in span)
+    outside = (end for span in complement_ranges(ranges) for end in span)
+    assert not any(unicodedata.category(chr(end)).startswith(name) for end in outside)
 
 
 @pytest.mark.parametrize("name", FORMATS)
