@@ -92,7 +92,7 @@ _OPTIONS = (
     click.option(
         "--lenient",
         is_flag=True,
-        help="JSON Schema: warn of keywords that cannot be enforced, instead of failing.",
+        help="JSON Schema: repair common slips, and leave out what cannot be enforced, with warnings.",
     ),
     click.option(
         "--whitespace",

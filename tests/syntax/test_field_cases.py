@@ -1,4 +1,4 @@
-"""Every case of data/field.jsonl, through the recogniser and through saved and reloaded masks."""
+"""Every case of data/field.jsonl and data/brought.jsonl, through the recogniser and saved masks."""
 
 import json
 from pathlib import Path
@@ -10,13 +10,17 @@ import grammarc
 
 pytestmark = pytest.mark.filterwarnings("ignore::grammarc.GrammarWarning")
 
-LINES = (Path(__file__).parents[1] / "data" / "field.jsonl").read_bytes().splitlines()
-CASES = [json.loads(line) for line in LINES]
+FILES = [Path(__file__).parents[1] / "data" / name for name in ("field.jsonl", "brought.jsonl")]
+CASES = [json.loads(line) for file in FILES for line in file.read_bytes().splitlines()]
 SINGLE_BYTES = [bytes([byte]) for byte in range(256)]
 
 
 def cases_with(key):
     return pytest.mark.parametrize("case", [pytest.param(c, id=c["id"]) for c in CASES if key in c])
+
+
+def options_of(case):
+    return {"syntax": case["syntax"], **case.get("options", {})}
 
 
 def chunks(text, size):
@@ -37,13 +41,13 @@ def masks_allow(compiled, tokens):
 
 
 def test_every_case_is_run():
-    assert all(("accept" in case) != ("error" in case) for case in CASES)
+    assert all(len(case.keys() & {"accept", "error", "warning"}) == 1 for case in CASES)
     assert {case["syntax"] for case in CASES} == {"gbnf", "lark", "regex", "json-schema"}
 
 
 @cases_with("accept")
 def test_accepts(case):
-    grammar = grammarc.parse(case["grammar"], syntax=case["syntax"])
+    grammar = grammarc.parse(case["grammar"], **options_of(case))
     assert [text for text in case["accept"] if not grammar.accepts(text)] == []
     assert [text for text in case["reject"] if grammar.accepts(text)] == []
 
@@ -55,7 +59,7 @@ def test_masks(case, tmp_path):
     pieces = list(dict.fromkeys(SINGLE_BYTES + [piece for text in texts for piece in chunks(text, 3)]))
     ids = {piece: token for token, piece in enumerate(pieces)}
     vocabulary = grammarc.Vocabulary([*pieces, b""], end_tokens=[len(pieces)])
-    grammarc.compile(case["grammar"], vocabulary, syntax=case["syntax"]).save(tmp_path / "case.grc")
+    grammarc.compile(case["grammar"], vocabulary, **options_of(case)).save(tmp_path / "case.grc")
     compiled = grammarc.load(tmp_path / "case.grc")
     for text in texts:
         for size in (1, 3):
@@ -63,9 +67,15 @@ def test_masks(case, tmp_path):
             assert masks_allow(compiled, tokens) == (text in case["accept"]), (text, size)
 
 
+@cases_with("warning")
+def test_warnings_name_their_cause(case):
+    (warning,) = grammarc.parse(case["grammar"], **options_of(case)).warnings
+    assert f'"{case["warning"]}"' in warning.message
+
+
 @cases_with("error")
 def test_errors_name_their_cause(case):
     vocabulary = grammarc.Vocabulary([*SINGLE_BYTES, b""], end_tokens=[256])
     with pytest.raises(grammarc.GrammarError) as raised:
-        grammarc.compile(case["grammar"], vocabulary, syntax=case["syntax"])
+        grammarc.compile(case["grammar"], vocabulary, **options_of(case))
     assert case["error"] in raised.value.message or case["error"] in str(raised.value).splitlines()[0]

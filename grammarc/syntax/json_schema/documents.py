@@ -7,12 +7,20 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import accumulate
 from pathlib import Path
 from typing import Any, TypeAlias
 from urllib.parse import unquote, urldefrag, urljoin, urlsplit
 
 from grammarc.grammar.source import Source
-from grammarc.syntax.json_schema.sources import Place, Steps, load_json, locate, source_from_object
+from grammarc.syntax.json_schema.sources import (
+    Place,
+    Steps,
+    load_json,
+    locate,
+    pointer_to,
+    source_from_object,
+)
 from grammarc_runtime.base.errors import ArgumentError, GrammarcError, GrammarError, Location
 from grammarc_runtime.base.limits import Limits
 
@@ -36,11 +44,14 @@ _DRAFT_BY_NAME = {
     "2020-12": Draft.DRAFT_2020,
 }
 _DRAFT_NAME = re.compile(r"json-schema\.org/(?:draft/)?(draft-0\d|\d{4}-\d\d)/")
-_HOLD_MAPS = {"properties", "patternProperties", "definitions", "$defs", "dependencies", "dependentSchemas"}
+_HOLD_DEFINITIONS = {"definitions", "$defs"}
+_HOLD_MAPS = {"properties", "patternProperties", "dependencies", "dependentSchemas", *_HOLD_DEFINITIONS}
 _HOLD_DATA = {"enum", "const", "default", "examples"}
 _INDEX = re.compile(r"0|[1-9][0-9]{0,9}")
 # `$recursiveAnchor: true` acts as a dynamic anchor with a name that no real one can have.
 _RECURSIVE = ""
+
+WITH_LENIENT = "or pass lenient=True (--lenient)"
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,10 +133,19 @@ class GivenDocuments:
 
 
 class Library:
-    """One schema and the documents that it refers to. `imports` lists the files that were read for them."""
+    """One schema and the documents that it refers to. `imports` lists the files that were read for them.
 
-    def __init__(self, source: Source, documents: GivenDocuments | None, limits: Limits) -> None:
+    If `lenient`, a reference to a definition that is not at the root may find it further in. `redirected`
+    has the pointer that was followed instead, for each such schema and keyword.
+    """
+
+    def __init__(
+        self, source: Source, documents: GivenDocuments | None, limits: Limits, lenient: bool = False
+    ) -> None:
         self.imports: list[Path] = []
+        self.redirected: dict[tuple[JsonNode, str], str] = {}
+        self._lenient = lenient
+        self._definers: dict[Resource, dict[str, set[Place]]] = {}
         self._limits = limits
         self._given = documents or GivenDocuments({}, limits)
         self._by_uri: dict[str, Resource] = {}
@@ -158,11 +178,39 @@ class Library:
         else:
             steps = resource.anchors[fragment].steps(resource.place) if fragment in resource.anchors else None
         if steps is None:
-            raise node.error(
-                f"{keyword} {reference!r} points to nothing; correct it, or add its target", keyword
-            )
+            steps = self._redirect(node, keyword, resource, fragment)
         target = self.child(_enter(resource, ()), *steps)
         return JsonNode(target.value, target.place, target.resource, _widen(node.scope, target.resource))
+
+    def _redirect(self, node: JsonNode, keyword: str, resource: Resource, pointer: str) -> Steps:
+        """The way to a definition that came along when one schema was pasted into another."""
+        problem = f"{keyword} {node.value[keyword]!r} points to nothing"
+        definers = self._definers_of(resource, pointer)
+        if node.resource is resource:
+            around = accumulate(node.place.steps(resource.place), Place.then, initial=resource.place)
+            definers = {*[place for place in around if place in definers][-1:]} or definers
+        if len(definers) > 1:
+            raise node.error(f"{problem}, and several subschemas define that name; point to one", keyword)
+        way = next(iter(definers)).steps(resource.place) if definers else ()
+        steps = _steps(resource.value, meant := pointer_to(way) + pointer) if way else None
+        if steps is None:
+            raise node.error(f"{problem}; correct it, or add its target", keyword)
+        if not self._lenient:
+            raise node.error(f"{problem}; write {'#' + meant!r}, {WITH_LENIENT}", keyword)
+        self.redirected[node, keyword] = "#" + meant
+        return steps
+
+    def _definers_of(self, resource: Resource, pointer: str) -> set[Place]:
+        """The subschemas that have the definition with which `pointer` begins."""
+        if resource not in self._definers:
+            definers = self._definers[resource] = {}
+            pending = [(resource.value, resource.place)]
+            for value, place in pending:
+                for way, inner in _subschemas(value) if isinstance(value, dict) else ():
+                    pending.append((inner, place.then(*way)))
+                    if way[0] in _HOLD_DEFINITIONS:
+                        definers.setdefault(pointer_to(way), set()).add(place)
+        return self._definers[resource].get("/".join(pointer.split("/")[:3]), set())
 
     def _resource(self, node: JsonNode, keyword: str, address: str) -> Resource:
         try:

@@ -11,7 +11,7 @@ from typing import Any
 from grammarc.grammar.nesting import deeply_recursive
 from grammarc.regular.work import spend
 from grammarc.syntax.json_schema import deep_json
-from grammarc.syntax.json_schema.documents import Draft, JsonNode, Library
+from grammarc.syntax.json_schema.documents import WITH_LENIENT, Draft, JsonNode, Library
 from grammarc.syntax.json_schema.formats import format_formula
 from grammarc.syntax.json_schema.formulas import (
     FALSE,
@@ -29,6 +29,7 @@ from grammarc.syntax.json_schema.formulas import (
     negate,
 )
 from grammarc.syntax.json_schema.patterns import UnsupportedPattern, pattern_formula
+from grammarc.syntax.json_schema.repairs import Repairs, lacks_null, standard_types
 from grammarc.syntax.json_schema.shapes import (
     ANY_COUNT,
     ArrayShape,
@@ -46,8 +47,16 @@ from grammarc.syntax.json_schema.shapes import (
     Uniqueness,
     as_written,
 )
+from grammarc.syntax.json_schema.slips import slips_in, unwrapping, wrapped_at
+from grammarc.syntax.json_schema.sources import Place
 from grammarc.syntax.json_schema.unevaluated import unevaluated_formula
-from grammarc.syntax.json_schema.vocabulary import KEYWORDS, REFERENCES, keywords_in_force, tuple_keywords
+from grammarc.syntax.json_schema.vocabulary import (
+    KEYWORDS,
+    KNOWN_KEYS,
+    REFERENCES,
+    keywords_in_force,
+    tuple_keywords,
+)
 from grammarc_runtime.base.errors import GrammarError, LimitError
 from grammarc_runtime.base.limits import Limits
 
@@ -62,6 +71,7 @@ KIND_BY_TYPE: dict[str, type[Shape]] = {
 }
 _TYPE_OF_CONSTANT = {str: "string", int: "integer"}
 _MANY_OPTIONS = 200
+_FOR_NULL = f"; remove it, {WITH_LENIENT}"
 _OBJECT_KEYWORDS = frozenset(
     {"properties", "patternProperties", "additionalProperties", "propertyNames"}
     | {"required", "minProperties", "maxProperties"}
@@ -69,19 +79,26 @@ _OBJECT_KEYWORDS = frozenset(
 
 
 class KeywordReader:
-    """Makes the `Schema` of each node once. `ignored` collects the keywords that a schema's draft lacks."""
+    """Makes the `Schema` of each node once. `ignored` collects the keys that were meant to have an effect."""
 
-    def __init__(self, library: Library, limits: Limits) -> None:
+    def __init__(self, library: Library, limits: Limits, lenient: bool = False) -> None:
         self.library = library
         self.limits = limits
         self.ignored: list[Gap] = []
+        self._lenient = lenient
+        self._repairs = Repairs(library)
         self._schemas: dict[JsonNode, Schema] = {}
+        self._checked_for_slips: set[Place] = set()
 
     def schema(self, node: JsonNode, *steps: str | int) -> Formula:
         node = self.library.child(node, *steps)
         # Bare references are skipped in a loop, so that a long chain of them needs no recursion.
         seen: set[JsonNode] = set()
-        while isinstance(node.value, dict) and node.value.keys() & KEYWORDS == {"$ref"} and node not in seen:
+        while isinstance(node.value, dict) and node not in seen:
+            if not KNOWN_KEYS.issuperset(node.value):
+                self._note_slips(node)
+            if node.value.keys() & KEYWORDS != {"$ref"} or not self._is_plain_reference(node.value):
+                break
             seen.add(node)
             node = self.library.follow(node, "$ref")
         if isinstance(node.value, bool):
@@ -106,13 +123,42 @@ class KeywordReader:
             spend(0, f"the pattern {_shown(pattern)}")
             return Gap(node, keyword, str(error), over_limit=True)
 
+    def as_meant(self, node: JsonNode) -> JsonNode:
+        return self._repairs.repaired(node) if self._lenient else node
+
+    def repairs_made(self) -> Iterator[Gap]:
+        yield from self._repairs.made
+        for (node, keyword), pointer in self.library.redirected.items():
+            yield Gap(node, keyword, f"it points to nothing, so it is read as {pointer!r}; write that")
+
+    def _note_slips(self, node: JsonNode) -> None:
+        if node.place not in self._checked_for_slips:
+            self._checked_for_slips.add(node.place)
+            is_root = node.place is self.library.root.place
+            self.ignored += slips_in(node, is_root=is_root, lenient=self._lenient)
+
+    def _is_plain_reference(self, schema: dict[str, Any]) -> bool:
+        return schema["$ref"] is not None and not self._gains_null(schema)
+
+    def _gains_null(self, schema: Any) -> bool:
+        return self._lenient and lacks_null(schema)
+
     def _read(self, node: JsonNode) -> Formula:
+        formula = self._keywords(self.as_meant(node))
+        if not self._gains_null(node.value):
+            return formula
+        advice = 'write "type": [..., "null"] or an anyOf'
+        self._repairs.made.append(Gap(node, "nullable", f"null is allowed too; {advice}"))
+        return any_of(formula, _exactly(NullShape()))
+
+    def _keywords(self, node: JsonNode) -> Formula:
+        written = node.value
         node, ignored = keywords_in_force(node)
         self.ignored += ignored
         keywords = node.value
         # Cheap conditions come first, since they rule branches out. The rest keeps the author's order,
         # which becomes the order of the keys.
-        parts = [*self._types(node), *_numbers(node), *self._strings(node), *self._arrays(node)]
+        parts = [*self._types(node, written), *_numbers(node), *self._strings(node), *self._arrays(node)]
         members = [] if _OBJECT_KEYWORDS.isdisjoint(keywords) else [*self._members(node)]
         if "properties" not in keywords:
             parts += members
@@ -123,12 +169,12 @@ class KeywordReader:
                 parts.append(unevaluated_formula(self, node, keyword))
         return all_of(*parts)
 
-    def _types(self, node: JsonNode) -> Iterator[Formula]:
+    def _types(self, node: JsonNode, written: dict[str, Any]) -> Iterator[Formula]:
         if "type" in node.value:
             names = node.value["type"] if isinstance(node.value["type"], list) else [node.value["type"]]
             for name in names:
                 if not isinstance(name, str) or name not in KIND_BY_TYPE:
-                    raise node.error(f"unknown type {_shown(name)}; use {', '.join(KIND_BY_TYPE)}", "type")
+                    raise node.error(f"unknown type {_shown(name)}; {_type_advice(name, written)}", "type")
             yield Kinds(frozenset(KIND_BY_TYPE[name] for name in names))
             if "integer" in names and "number" not in names:
                 bare = True if node.draft == Draft.DRAFT_4 else None
@@ -225,7 +271,10 @@ class KeywordReader:
         options = expect(node, keyword, list, "an array of schemas")
         if len(options) < _MANY_OPTIONS:
             return self.schemas(node, keyword)
-        constants = [_constant(option, node.draft) for option in options]
+        constants = [None if self._gains_null(each) else _constant(each, node.draft) for each in options]
+        for index, value in enumerate(constants):
+            if value is not None and not KNOWN_KEYS.issuperset(options[index]):
+                self._note_slips(self.library.child(node, keyword, index))
         counts = Counter(value for value in constants if value is not None)
         # Those that are listed twice must fail a `oneOf`.
         lists = list(counts), [value for value, count in counts.items() if count > 1]
@@ -267,8 +316,17 @@ def _constant(schema: Any, draft: Draft) -> str | int | None:
     return constant if len(KEYWORDS.intersection(schema)) == 1 + is_typed else None
 
 
+def _type_advice(name: Any, schema: dict[str, Any]) -> str:
+    if way := wrapped_at(schema):
+        return f"this only wraps a schema, so {unwrapping(way)}"
+    if types := standard_types([name]):
+        return f"{f'write {_shown(types[0])}' if len(types) == 1 else 'leave the type out'}, {WITH_LENIENT}"
+    return f"use {', '.join(KIND_BY_TYPE)}"
+
+
 def _malformed(node: JsonNode, keyword: str, description: str) -> GrammarError:
-    return node.error(f"{keyword} must be {description}, not {_shown(node.value[keyword])}", keyword)
+    advice = _FOR_NULL if node.value[keyword] is None else ""
+    return node.error(f"{keyword} must be {description}, not {_shown(node.value[keyword])}{advice}", keyword)
 
 
 def _shown(value: Any) -> str:
@@ -279,7 +337,9 @@ def _shown(value: Any) -> str:
 def _names(node: JsonNode, keyword: str, *inner: str) -> tuple[str, ...]:
     names = node.value[keyword][inner[0]] if inner else node.value[keyword]
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
-        advice = "; name the property in its parent's required" if isinstance(names, bool) else ""
+        advice = _FOR_NULL if names is None and not inner else ""
+        if isinstance(names, bool) and not inner:
+            advice = f"; name the property in its parent's required, {WITH_LENIENT}"
         raise node.error(f"{keyword} takes an array of names, not {_shown(names)}{advice}", keyword, *inner)
     return tuple(dict.fromkeys(names))
 

@@ -83,7 +83,7 @@ def _applied_in_place(
             continue  # It evaluates every member, so those within it add nothing.
         for extra, inner in _branches(reader, node):
             if isinstance(inner, Schema):
-                entry = (all_of(condition, extra), keywords_in_force(inner.node)[0])
+                entry = (all_of(condition, extra), keywords_in_force(reader.as_meant(inner.node))[0])
                 if entry not in seen:
                     seen.add(entry)
                     pending.append(entry)

@@ -32,10 +32,12 @@ class JsonRules:
         strings: StringWriter | None = None,
     ) -> None:
         self._writer = ShapeWriter(RuleTable("json:"), style, limits, lenient, strings)
+        self._lenient = lenient
         self._readers: list[KeywordReader] = []
 
     def add(self, source: Source, documents: GivenDocuments | None = None) -> SchemaView:
-        reader = KeywordReader(Library(source, documents, self._writer.limits), self._writer.limits)
+        limits = self._writer.limits
+        reader = KeywordReader(Library(source, documents, limits, self._lenient), limits, self._lenient)
         self._readers.append(reader)
         return SchemaView(reader.schema(reader.library.root), self._writer)
 
@@ -48,6 +50,8 @@ class JsonRules:
         for reader in self._readers:
             for gap in reader.ignored:
                 self._writer.warn(gap, "has no effect")
+            for gap in reader.repairs_made():
+                self._writer.warn(gap, "is repaired")
         return tuple(self._writer.warnings.values())
 
     @property

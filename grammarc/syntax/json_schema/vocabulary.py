@@ -22,6 +22,11 @@ _INTRODUCED = {
 }
 _FIRST_DRAFT = {keyword: draft for draft, keywords in _INTRODUCED.items() for keyword in keywords.split()}
 KEYWORDS = frozenset(_FIRST_DRAFT)
+_STANDARD_ANNOTATIONS = """
+    $schema $id id $anchor $dynamicAnchor $recursiveAnchor $vocabulary $comment $defs definitions title
+    description default examples example deprecated readOnly writeOnly contentEncoding contentMediaType
+    contentSchema"""
+KNOWN_KEYS = KEYWORDS.union(_STANDARD_ANNOTATIONS.split())
 
 
 def keywords_in_force(node: JsonNode) -> tuple[JsonNode, list[Gap]]:
