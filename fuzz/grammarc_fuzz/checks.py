@@ -17,7 +17,7 @@ from grammarc.checks.sampling.trimming import trimmed
 from grammarc.grammar import Grammar
 from grammarc_fuzz.reference import Reference
 from grammarc_fuzz.strategies import paths_of, sentences_of
-from grammarc_runtime.base.errors import VocabularyError
+from grammarc_runtime.base.errors import GrammarcError, VocabularyError
 from grammarc_runtime.masks.compiled import CompiledGrammar
 from grammarc_runtime.masks.matcher import Matcher
 
@@ -90,20 +90,29 @@ def covering_sentences(coverage: Coverage) -> Iterator[str]:
 def check_sentences(
     plan: Plan, first: Sequence[str], objection: Callable[[str], str | None], *, seed: int, count: int
 ) -> Verdict[str]:
-    """Show `objection` the sentences given, then generated ones. It is asked once about each."""
+    """Show `objection` the sentences given, then generated ones. It is asked once about each.
+
+    If it raises a GrammarcError, the check stops there.
+    """
     problems: dict[str, str | None] = {}
 
     def fails(sentence: str) -> bool:
         if sentence not in problems:
-            problems[sentence] = objection(sentence)
+            try:
+                problems[sentence] = objection(sentence)
+            except GrammarcError as error:
+                raise _Enough(error) from None
         return problems[sentence] is not None
 
-    any(map(fails, first))
-    _search(sentences_of(plan, _SIZE), fails, seed, count)
-    if (found := _smallest(problems).counterexample) is not None:
-        # With token terminals that need a vocabulary, a cut cannot be known to be a sentence.
-        with suppress(VocabularyError):
-            trimmed(found, lambda text: plan.grammar.accepts(text) and fails(text))
+    try:
+        any(map(fails, first))
+        _search(sentences_of(plan, _SIZE), fails, seed, count)
+        if (found := _smallest(problems).counterexample) is not None:
+            # With token terminals that need a vocabulary, a cut cannot be known to be a sentence.
+            with suppress(VocabularyError):
+                trimmed(found, lambda text: plan.grammar.accepts(text) and fails(text))
+    except _Enough as stop:
+        raise stop.args[0] from None
     return _smallest(problems)
 
 

@@ -32,9 +32,17 @@ class Oracle:
         self._check_callable()
 
     def objection(self, text: str) -> str | None:
+        """Why it refuses the text, or None. A failed import says nothing of the text, so it is an error."""
         try:
             returned = self._function(text)
         except (Exception, SystemExit) as error:
+            # Not `__context__`: a parser may fall back on another while it handles the ImportError.
+            for cause in (error, error.__cause__):
+                if isinstance(cause, ImportError):
+                    raise ArgumentError(
+                        f"the oracle {self.name} could not run ({type(cause).__name__}: {cause}); "
+                        "install what it imports"
+                    ) from None
             return f"{type(error).__name__}: {error}"
         self._kinds_returned.add(type(returned))
         self._has_returned_false |= returned is False

@@ -79,6 +79,27 @@ def test_a_check_that_cannot_run_is_an_error(options, message):
     assert (result.exit_code, message in result.stderr) == (2, True)
 
 
+@pytest.mark.parametrize(
+    ("name", "body"),
+    [
+        ("always", "import absent_module"),
+        ("seldom", "if len(set(text)) > 2: import absent_module"),
+        ("reworded", "try: import absent_module\n    except ImportError as e: raise RuntimeError from e"),
+    ],
+)
+def test_an_oracle_that_cannot_import_something_could_not_run(name, body):
+    write(f"{name}.py", f"def parse(text):\n    {body}")
+    result = run("test", write("g.regex", "[a-z]*"), "--oracle", f"{name}:parse", "--seed", 0)
+    assert (result.exit_code, "No module named 'absent_module'" in result.stderr) == (2, True)
+    assert "0 failed, 1 could not run" in result.stdout
+
+
+def test_an_oracle_that_falls_back_on_another_parser_still_refuses():
+    write("spare.py", "def parse(text):\n    try: import absent_module\n    except ImportError: int(text)")
+    result = run("test", write("g.regex", "1|x"), "--oracle", "spare:parse")
+    assert (result.exit_code, counterexample(result)) == (1, "x")
+
+
 def test_an_oracle_that_seems_to_be_a_predicate_gets_a_note():
     result = run("test", write("g.regex", "a|if"), "--oracle", "keyword:iskeyword")
     assert "returned False, which is no refusal" in result.stdout
