@@ -5,17 +5,16 @@ from __future__ import annotations
 import sys
 from itertools import pairwise
 from pathlib import Path
-from typing import cast
 
 import click
 
 import grammarc
 from grammarc.checks.lint import Code, Finding, find_mistakes
 from grammarc.checks.lint.formats import FORMATS
-from grammarc.cli.listed import project_grammars
+from grammarc.cli.listed import listings, options_for, overridden, project_grammars
 from grammarc.cli.messages import annotate_messages, tell
 from grammarc.cli.options import FILE, Reading, reading_options
-from grammarc.syntax import OPTIONS_BY_SYNTAX, ReadOptions, syntax_of
+from grammarc.syntax import syntax_of
 from grammarc_runtime.base.errors import ArgumentError, GrammarcError, Location
 
 
@@ -48,22 +47,27 @@ def command(
 ) -> None:
     """Find likely mistakes in each GRAMMAR, and exit with 1 if there are any.
 
-    With no GRAMMAR, check those that pyproject.toml lists.
+    With no GRAMMAR, check those that pyproject.toml lists. A listed grammar is read with its options there.
     A comment that holds `grammarc: ignore[CODE]` silences a finding on its line or the next.
     """
-    grammars = [(path, reading) for path in paths] or project_grammars(reading)
+    readings = {path: overridden(listed, reading) for path, (_, listed) in listings(paths).items()}
+    grammars = [(path, readings.get(path, reading)) for path in paths] or project_grammars(reading)
     vocabulary = None if vocab is None else grammarc.Vocabulary.load(vocab)
     findings: list[Finding] = []
     unreadable = False
     for path, its in grammars:
         try:
+            # Among grammars of several syntaxes, each takes the options that are for it.
+            options = (
+                its.options if len(paths) == 1 else options_for(syntax_of(path, its.syntax), its.options)
+            )
             findings += find_mistakes(
                 path,
                 syntax=its.syntax,
                 limits=its.limits,
                 vocabulary=vocabulary,
                 ignore=ignore,
-                **(its.options if len(paths) == 1 else _options_for(path, its)),
+                **options,
             )
         except GrammarcError as error:
             place = getattr(error, "location", None)
@@ -74,9 +78,3 @@ def command(
     click.echo(FORMATS[style](list(dict.fromkeys(findings))), nl=False)
     if unreadable or findings:
         sys.exit(2 if unreadable else 1)
-
-
-def _options_for(path: Path, reading: Reading) -> ReadOptions:
-    """Among grammars of several syntaxes, each takes the options that are for it."""
-    wanted = OPTIONS_BY_SYNTAX[syntax_of(path, reading.syntax)]
-    return cast(ReadOptions, {name: value for name, value in reading.options.items() if name in wanted})

@@ -85,21 +85,35 @@ class Project:
 
 def find_project() -> Project:
     """The nearest project: in the working folder, or above it."""
-    for folder in (Path.cwd(), *Path.cwd().parents):
-        if (folder / "pyproject.toml").is_file():
-            file = TomlTable.read(Path(os.path.relpath(folder), "pyproject.toml"))
-            tools = file.values.get("tool")
-            if isinstance(tools, dict) and isinstance(tools.get("grammarc"), dict):
-                return _ProjectReader(file.inner("tool.grammarc", tools["grammarc"])).project()
+    if project := project_around(Path()):
+        return project
     raise ArgumentError(
         "no pyproject.toml here or above has a [tool.grammarc] table to list the grammars; "
         f"add one, with {_EXAMPLE}"
     )
 
 
+def project_around(start: Path) -> Project | None:
+    start = start.resolve()
+    return next(
+        filter(None, (project_in(Path(os.path.relpath(each))) for each in (start, *start.parents))), None
+    )
+
+
+def project_in(folder: Path, *, may_lack_files: bool = False) -> Project | None:
+    if not (folder / "pyproject.toml").is_file():
+        return None
+    file = TomlTable.read(folder / "pyproject.toml")
+    tools = file.values.get("tool")
+    if not isinstance(tools, dict) or not isinstance(tools.get("grammarc"), dict):
+        return None
+    return _ProjectReader(file.inner("tool.grammarc", tools["grammarc"]), may_lack_files).project()
+
+
 class _ProjectReader:
-    def __init__(self, table: TomlTable) -> None:
+    def __init__(self, table: TomlTable, may_lack_files: bool) -> None:
         self._table = table
+        self._may_lack_files = may_lack_files
         self._values = table.checked(_PROJECT_KEYS)
         self._folder = Path(table.source.name).parent
         self._output = self._path(table, self._values.get("output", "build/grammars"))
@@ -124,11 +138,11 @@ class _ProjectReader:
             if not given.pop("files", None):
                 raise inner.error('an entry of grammars names no files; add files = "GLOB"')
             for pattern in inner.strings("files"):
-                if not (matches := self._matches(pattern)):
+                if not (matches := self._matches(pattern)) and not self._may_lack_files:
                     raise inner.error(f"no file matches {pattern!r}, relative to pyproject.toml", pattern)
                 for path in matches.keys() - excluded:
                     settings[path] = _merged(settings.get(path, {"name": matches[path]}), given)
-        if not settings:
+        if not settings and not self._may_lack_files:
             raise table.error(f"tool.grammarc lists no grammars; add {_EXAMPLE}")
         shared = self._options(table.inner("options"), _OPTION_KEYS)
         return [self._listed(path, shared, settings[path]) for path in sorted(settings, key=Path.as_posix)]

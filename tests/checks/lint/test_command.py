@@ -78,7 +78,8 @@ FORGED = "x\n::error::forged\r::stop-commands::x ##[error]\x1b"
 def test_no_error_can_forge_an_annotation(arguments, flag):
     Path("key.json").write_text(json.dumps({"properties": {FORGED: {"type": "none"}}}))
     Path("excerpt.gbnf").write_text("::error::forged")
-    Path("pyproject.toml").write_text("[tool.grammarc]\nvocabularies = 1 # ::error::forged")
+    if not arguments:
+        Path("pyproject.toml").write_text("[tool.grammarc]\nvocabularies = 1 # ::error::forged")
     result = lint(*arguments, *flag)
     (line,) = result.stderr.splitlines()
     assert (result.exit_code, result.stdout) == (2, "")
@@ -142,3 +143,20 @@ def test_with_no_arguments_the_project_s_grammars_are_checked_with_their_options
     assert "spaced.lark:2:9: unbounded-whitespace" in lint().stdout
     Path("pyproject.toml").write_text(listing + "options = { max_ignored = 8 }\n")
     assert (lint().exit_code, lint().output) == (0, "")
+
+
+def test_a_named_grammar_is_checked_with_the_project_s_options(monkeypatch):
+    Path("pyproject.toml").write_text('[tool.grammarc]\ngrammars = "*.lark"\noptions = { max_ignored = 8 }')
+    assert lint("spaced.lark").exit_code == lint("./spaced.lark", "sound.gbnf").exit_code == 0
+    assert "not lark" in lint("spaced.lark", "--lenient").stderr
+    path = Path("spaced.lark").resolve()
+    monkeypatch.chdir(path.parents[1])
+    assert lint(str(path)).exit_code == 0
+
+
+def test_faulty_settings_get_one_warning_and_stop_no_named_grammar():
+    Path("pyproject.toml").write_text('[tool.grammarc]\ngrammars = "absent.lark"')
+    result = lint("sound.gbnf", "spaced.lark")
+    assert (result.exit_code, result.stderr.count("options are not used: pyproject.toml:2")) == (1, 1)
+    (line,) = lint("sound.gbnf", "--format=github").stderr.splitlines()
+    assert line.startswith("::warning")

@@ -40,9 +40,9 @@ jobs:
           restore-keys: grammarc-outputs-
 
       - run: ./check.sh
-      - name: Orders that were valid still are
+      - name: Texts that were valid still are
         if: github.event_name == 'pull_request'
-        run: grammarc diff --breaking --against HEAD^1 grammars/order.gbnf
+        run: grammarc diff --breaking --against HEAD^1
 
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
