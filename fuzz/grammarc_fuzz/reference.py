@@ -7,10 +7,11 @@ finished. A token is then allowed if the algorithm survives its bytes, or its sy
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from grammarc.grammar import Grammar, expressions as ex
 from grammarc_runtime.base.arguments import token_id
@@ -60,6 +61,9 @@ class _PathMachine:
                     self.distances[source] = self.distances[state] + 1
                     queue.append(source)
 
+    def accepts(self, state: int) -> bool:
+        return state in self.accepting
+
     def can_finish(self, state: int, count: int) -> bool:
         if state not in self.distances:
             return False
@@ -71,6 +75,71 @@ class _PathMachine:
 
 # The name by which older pickles know it.
 _Machine = _PathMachine
+
+
+class _OnDemand(dict[Any, Any]):
+    def __init__(self, find: Callable[[Any], Any]) -> None:
+        self._find = find
+
+    def __missing__(self, state: Any) -> Any:
+        return self.setdefault(state, self._find(state))
+
+
+class _SelectionMachine(_PathMachine):
+    """Its states are made as they are met: 0, or (the members so far, whether a separator has come since).
+
+    `edges` only lists its parts, each from its own index among the members, and the separator from -1.
+    """
+
+    def __init__(self, selection: ex.Selection, parts: list[_Label]) -> None:
+        super().__init__([(index, part, 0) for index, part in enumerate(parts, -1)], set())
+        self._selection = selection
+
+    def keep(self, is_usable: Callable[[_Label], bool]) -> None:
+        self._usable = {index: part for index, part, _ in self.edges if is_usable(part)}
+        self.outgoing = _OnDemand(self._leaving)
+        self._finishable = _OnDemand(lambda members: self._can_end(members, self._usable.keys()))
+
+    def accepts(self, state: Any) -> bool:
+        return state != 0 and not state[1] and self._can_end(state[0], ())
+
+    def can_finish(self, state: Any, count: int) -> bool:
+        if state == 0 or state[1]:
+            return any(self.can_finish(target, 0) for _, target in self.outgoing[state])
+        return bool(self._finishable[state[0]])
+
+    def _leaving(self, state: Any) -> list[tuple[_Label, Any]]:
+        members, is_separated = ((), True) if state == 0 else state
+        if not is_separated:
+            return [(self._usable[-1], (members, True))] if -1 in self._usable else []
+        return [
+            (self._usable[new], ((*members, new), False)) for new in self._may_follow(members, self._usable)
+        ]
+
+    def _may_follow(self, members: tuple[int, ...], usable: Iterable[int]) -> list[int]:
+        slots, ordered = self._selection.slots, self._selection.ordered
+        full = {slots[member] for member in members}
+        return [
+            new
+            for new in usable
+            if new >= 0
+            and (slots[new] not in full or slots[new] in self._selection.repeatable)
+            and slots[new] >= min(max(full, default=0), ordered)
+        ]
+
+    def _can_end(self, members: tuple[int, ...], usable: Collection[int]) -> bool:
+        """Follow the diagram, with all the counts of members and of full slots that a node can have."""
+        selection, addable = self._selection, set(self._may_follow(members, usable if -1 in usable else ()))
+        held = {selection.slots[member]: member for member in members}
+        counts = defaultdict(set, {0: {(len(members), len(held))}})
+        for source, slot, member, target in selection.arcs:
+            if member == held.get(slot, ex.NO_MEMBER):
+                counts[target] |= counts[source]
+            elif member in addable:
+                counts[target] |= {(total + 1, full + (slot not in held)) for total, full in counts[source]}
+        last = max((arc.target for arc in selection.arcs), default=0)
+        most = math.inf if selection.most is None else selection.most
+        return any(full >= selection.least and total <= most for total, full in counts[last])
 
 
 def _derivable(machines: list[_PathMachine], allows: Callable[[frozenset[int]], bool]) -> set[_PathMachine]:
@@ -124,7 +193,8 @@ class _Translation:
                 for source, label, target in machine.edges
             ]
         for machine, ending in endings.items():
-            ending.edges += machine.edges
+            # A selection holds no end token, so its twin matches nothing.
+            ending.edges += [] if isinstance(machine, _SelectionMachine) else machine.edges
         _derivable([*self._machines, *endings.values()], bool)
         # The sentences with no end token, and those whose only end token comes last.
         self.root = self._rules[grammar.root]
@@ -172,6 +242,10 @@ class _Translation:
             case ex.Graph(arrows, accepting, max_edges):
                 edges = [(source, self._translate(label), target) for source, label, target in arrows]
                 return self._add(edges, accepting, 0, max_edges)
+            case ex.Selection(members):
+                parts = [self._translate(part) for part in (expression.separator, *members)]
+                self._machines.append(_SelectionMachine(expression, parts))
+                return self._machines[-1]
 
     def _text(self, text: ex.Text) -> _PathMachine:
         data = text.text.encode()
@@ -251,7 +325,7 @@ class _Column:
             if item in seen:
                 continue
             seen.add(item)
-            if state in machine.accepting and count >= machine.minimum:
+            if machine.accepts(state) and count >= machine.minimum:
                 self.matched.add((machine, origin))
                 # An empty match was passed over when it was called, below.
                 if origin is not self:

@@ -12,7 +12,7 @@ from itertools import islice
 import numpy as np
 from hypothesis import reject, strategies as st
 
-from grammarc.checks.sampling.plan import Plan, WayThrough
+from grammarc.checks.sampling.plan import Fork, Loop, Plan, WayThrough
 from grammarc.checks.sampling.writer import Chooser, SentenceWriter
 from grammarc.grammar import Grammar, Rule
 from grammarc.grammar.analysis import reachable_parts
@@ -20,8 +20,6 @@ from grammarc.grammar.expressions import (
     LAST_CODE_POINT,
     Characters,
     Choice,
-    Graph,
-    Repeat,
     RuleReference,
     Text,
     Token,
@@ -51,12 +49,12 @@ class _DrawnChooser(Chooser):
     def below(self, count: int) -> int:
         return self._draw(st.integers(0, count - 1))
 
-    def goes_on(self, loop: Repeat | Graph, ways: list[WayThrough]) -> bool:
+    def goes_on(self, loop: Loop, ways: list[WayThrough]) -> bool:
         # Runs of characters cannot multiply as nested loops do, so they may be longer.
         return self.below(4 if isinstance(ways[0].label, Characters) else 2) > 0
 
-    def way(self, fork: Choice | Graph, ways: list[WayThrough]) -> WayThrough | None:
-        if isinstance(fork, Graph) or isinstance(ways[0].label, Text):
+    def way(self, fork: Fork, ways: list[WayThrough]) -> WayThrough | None:
+        if not isinstance(fork, Choice) or isinstance(ways[0].label, Text):
             return super().way(fork, ways)
         # Hypothesis prefers fewer draws, so without this it would shrink to `true`, not to `0`.
         drawn = self.below(_SHARE * len(ways) + 1)

@@ -103,6 +103,11 @@ _OPTIONS = (
         "--closed-objects", is_flag=True, help="JSON Schema: allow only the properties that are listed."
     ),
     click.option(
+        "--key-order",
+        type=click.Choice(["schema", "any"]),
+        help="JSON Schema: whether an object's keys keep the schema's order. [default: schema]",
+    ),
+    click.option(
         "--document",
         "documents",
         metavar="URI=FILE",

@@ -18,12 +18,14 @@ from grammarc.grammar.expressions import (
     Graph,
     Repeat,
     RuleReference,
+    Selection,
     Sequence,
     Text,
     Token,
     children,
 )
 from grammarc.grammar.graphs import steps_to
+from grammarc.grammar.selections import Finishes, beginning
 from grammarc_runtime.base.errors import GrammarError, Location
 
 
@@ -120,6 +122,11 @@ def edges_to_accept(graph: Graph, is_usable: Callable[[Expression], bool]) -> di
     return steps_to(graph.accepting, usable)
 
 
+def usable_members(selection: Selection, is_usable: Callable[[Expression], bool]) -> Finishes:
+    """The finishes that have only usable members, at a cost of 1 each."""
+    return Finishes(selection, [1 if is_usable(member) else None for member in selection.members])
+
+
 def _matches_something(terminal: Text | Characters | Token) -> bool:
     if isinstance(terminal, Characters):
         return any(low < 0xD800 or high > 0xDFFF for low, high in terminal.ranges)
@@ -150,8 +157,8 @@ class _Derivations:
     """Which expressions derive a string of the terminals that pass a test.
 
     Truth spreads from the terminals and crosses each dependency once, in linear time. The exception is a
-    *tight* graph, one whose `max_edges` could cut off its shortest path. Each of its labels has an *alarm*: a
-    fact that, on turning true, has the graph searched again.
+    *tight* graph, one whose `max_edges` could cut off its shortest path, and a selection. Each of its
+    parts has an *alarm*: a fact that, on turning true, has it searched again.
     """
 
     def __init__(
@@ -161,7 +168,7 @@ class _Derivations:
         self._rules = rules
         self._facts = {id(part): _Fact() for part in parts}
         self._given = _Fact()
-        self._tight_graphs: dict[int, Graph] = {}
+        self._alarmed: dict[int, Graph | Selection] = {}
         for part in parts:
             self._connect(part, passes)
         self._spread()
@@ -182,16 +189,15 @@ class _Derivations:
                 self._facts[id(self._rules[rule].body)].dependents.append(fact)
             case Graph():
                 self._connect_graph(part)
+            case Selection():
+                self._set_alarms(part)
             case _ if passes(part):
                 self._given.dependents.append(fact)
 
     def _connect_graph(self, graph: Graph) -> None:
         reached: defaultdict[int, _Fact] = defaultdict(_Fact)
         if graph.max_edges is not None and graph.max_edges < len({source for source, _, _ in graph.edges}):
-            for fact in (self._given, *(self._facts[id(label)] for label in children(graph))):
-                alarm = _Fact()
-                fact.dependents.append(alarm)
-                self._tight_graphs[id(alarm)] = graph
+            self._set_alarms(graph)
             return
         self._given.dependents.append(reached[0])
         for source, label, target in graph.edges:
@@ -201,19 +207,31 @@ class _Derivations:
         for state in graph.accepting:
             reached[state].dependents.append(self._facts[id(graph)])
 
+    def _set_alarms(self, whole: Graph | Selection) -> None:
+        for fact in (self._given, *(self._facts[id(part)] for part in children(whole))):
+            alarm = _Fact()
+            fact.dependents.append(alarm)
+            self._alarmed[id(alarm)] = whole
+
+    def _search(self, whole: Graph | Selection) -> bool:
+        if isinstance(whole, Selection):
+            fewest = usable_members(whole, self.holds).cost(beginning(whole))
+            return fewest is not None and (fewest == 1 or self.holds(whole.separator))
+        shortest = edges_to_accept(whole, self.holds).get(0)
+        return shortest is not None and shortest <= (whole.max_edges or 0)
+
     def _spread(self) -> None:
         pending = [self._given]
-        to_search: dict[int, Graph] = {}
+        to_search: dict[int, Graph | Selection] = {}
         while pending or to_search:
             if not pending:
-                _, graph = to_search.popitem()
-                shortest = edges_to_accept(graph, self.holds).get(0)
-                if shortest is not None and shortest <= (graph.max_edges or 0):
-                    pending.append(self._facts[id(graph)])
+                _, whole = to_search.popitem()
+                if not self.holds(whole) and self._search(whole):
+                    pending.append(self._facts[id(whole)])
                 continue
             fact = pending.pop()
             fact.missing -= 1
             if fact.missing == 0:
                 pending.extend(fact.dependents)
-                if alarmed := self._tight_graphs.get(id(fact)):
+                if alarmed := self._alarmed.get(id(fact)):
                     to_search[id(alarmed)] = alarmed

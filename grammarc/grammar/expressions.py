@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from grammarc_runtime.base.errors import Location
 
@@ -95,7 +95,50 @@ class Graph:
     max_edges: int | None = None
 
 
-Expression: TypeAlias = Text | Characters | Token | RuleReference | Sequence | Choice | Repeat | Graph
+class Arc(NamedTuple):
+    """A step through a selection's diagram, for a slot that holds this member, or else NO_MEMBER."""
+
+    source: int
+    slot: int
+    member: int
+    target: int
+
+
+NO_MEMBER = -1
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """Some of `members` in any order, with `separator` between them, such as the members of a JSON object.
+
+    Member m fills the slot `slots[m]`. A slot is filled at most once unless it is `repeatable`, when it holds
+    its latest member. The first `ordered` slots may be filled only in their order, and before any other. In
+    the end at least `least` slots are full, which is one or more, and at most `most` members have come.
+
+    What the slots hold in the end must also be a path through a *diagram*, from node 0 to the last. Every
+    such path has one arc for each slot. `arcs` are sorted by source, and lead to later nodes. This one says
+    "a, and b only if c":
+
+        (0) -a-> (1) -b-> (2) -c-> (4)      (1) -no b-> (3) -c, or no c-> (4)
+
+    No member matches the empty text, holds an end token or can begin with the selection itself. Nor does the
+    separator, which must match something, unless it is EMPTY. No ordered slot is repeatable. With a `most`,
+    and a `least` above 1, a repeatable slot has one member.
+    """
+
+    members: tuple[Expression, ...]
+    slots: tuple[int, ...]
+    separator: Expression
+    arcs: tuple[Arc, ...]
+    ordered: int = 0
+    repeatable: frozenset[int] = frozenset()
+    least: int = 1
+    most: int | None = None
+
+
+Expression: TypeAlias = (
+    Text | Characters | Token | RuleReference | Sequence | Choice | Repeat | Graph | Selection
+)
 
 EMPTY = Sequence(())
 """Matches the empty text."""
@@ -126,6 +169,8 @@ def children(expression: Expression) -> tuple[Expression, ...]:
         return expression.options
     if isinstance(expression, Repeat):
         return (expression.item,)
+    if isinstance(expression, Selection):
+        return (*expression.members, expression.separator)
     return tuple([label for _, label, _ in expression.edges]) if isinstance(expression, Graph) else ()
 
 

@@ -34,6 +34,7 @@ _OPTION_KEYS: dict[str, Kind] = {
     "lenient": bool,
     "whitespace": str,
     "closed_objects": bool,
+    "key_order": str,
     "documents": dict,
     "limits": dict,
 }

@@ -10,22 +10,28 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from typing import NamedTuple, TypeAlias
+from weakref import WeakValueDictionary
 
 from grammarc.grammar import Grammar
-from grammarc.grammar.analysis import edges_to_accept, nullability, productivity
+from grammarc.grammar.analysis import edges_to_accept, nullability, productivity, usable_members
 from grammarc.grammar.expressions import (
+    EMPTY,
     Characters,
     Choice,
     Expression,
     Graph,
     Repeat,
     RuleReference,
+    Selection,
     Sequence,
     Text,
     Token,
 )
+from grammarc.grammar.selections import Finishes, Progress, after, beginning
+
+_MOVES_KEPT = 256
 
 
 class Letter(NamedTuple):
@@ -45,6 +51,8 @@ class Moves:
     jumps: list[RuleState] = field(default_factory=list)
     reads: list[tuple[Readable, RuleState]] = field(default_factory=list)
     calls: list[tuple[Routine, RuleState]] = field(default_factory=list)
+    # The calls are listed so that the first leads to an end as soon as any, and the rest to very many states.
+    first_is_surest: bool = False
 
 
 @dataclass(eq=False)
@@ -77,6 +85,53 @@ class Routine:
         self.label, self.body = label, body
         self.end = RuleState(self)
         self.start = self.end
+
+
+class _SelectionState(RuleState):
+    """A selection has a state for every set of members. So only recent moves are kept, by `make_moves`."""
+
+    @property
+    def moves(self) -> Moves:
+        return self.make_moves()
+
+
+class _SelectionStates:
+    """The states of one use of a selection: for each progress, one before a member and one after."""
+
+    def __init__(
+        self,
+        selection: Selection,
+        finishes: Finishes,
+        routine_of: Callable[[Expression], Routine],
+        then: RuleState,
+    ) -> None:
+        self._selection, self._finishes, self._routine_of, self._then = selection, finishes, routine_of, then
+        self._states: WeakValueDictionary[tuple[Progress, bool], RuleState] = WeakValueDictionary()
+        self._moves = lru_cache(_MOVES_KEPT)(self._find_moves)
+
+    def state(self, progress: Progress, is_before: bool) -> RuleState:
+        state = _SelectionState(self._then.routine, partial(self._moves, progress, is_before))
+        return self._states.setdefault((progress, is_before), state)
+
+    def _find_moves(self, progress: Progress, is_before: bool) -> Moves:
+        selection = self._selection
+        if is_before:
+            costs = self._finishes.next_members(progress)
+            calls = [
+                (
+                    self._routine_of(selection.members[member]),
+                    self.state(after(selection, progress, member), False),
+                )
+                for member in sorted(costs, key=costs.__getitem__)
+            ]
+            return Moves(calls=calls, first_is_surest=True)
+        moves = Moves([self._then] if self._finishes.cost(progress) == 0 else [])
+        if (before := self.state(progress, True)).moves.calls:
+            if selection.separator == EMPTY:
+                moves.jumps.append(before)
+            else:
+                moves.calls.append((self._routine_of(selection.separator), before))
+        return moves
 
 
 class RuleStates:
@@ -130,6 +185,12 @@ class RuleStates:
                 return self._repeat(expression, then)
             case Graph():
                 return self._graph(expression, then)
+            case Selection():
+                finishes = usable_members(expression, self._is_productive)
+                states = _SelectionStates(
+                    expression, finishes, lambda part: self._routine(id(part), part), then
+                )
+                return Moves([states.state(beginning(expression), True)])
         raise AssertionError(f"{expression} has no moves of its own")
 
     def _spell(self, text: str, position: int, then: RuleState) -> Moves:

@@ -30,6 +30,7 @@ class ReadOptions(TypedDict, total=False):
     lenient: bool | None
     whitespace: Literal["flexible", "compact"] | None
     closed_objects: bool | None
+    key_order: Literal["schema", "any"] | None
     documents: Mapping[str, Any] | None
 
 
@@ -38,7 +39,7 @@ OPTIONS_BY_SYNTAX = {
     "gbnf": ("start",),
     "lark": ("start", "lexer", "max_ignored"),
     "regex": (),
-    "json-schema": ("lenient", "whitespace", "closed_objects", "documents"),
+    "json-schema": ("lenient", "whitespace", "closed_objects", "key_order", "documents"),
 }
 
 

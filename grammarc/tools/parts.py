@@ -29,10 +29,8 @@ from grammarc_runtime.base.limits import Limits
 
 Reasoning: TypeAlias = Literal["auto", "none", "started"]
 
-# An object of n keys takes 2^n states to allow every order.
-ANY_ORDER_UP_TO = 6
 _SYNTAX = "tool-calls"
-_STYLE = Style(closed_objects=True, any_order_up_to=ANY_ORDER_UP_TO, bare_integers=True)
+_STYLE = Style(closed_objects=True, key_order="any", unrolled_keys=6, bare_integers=True)
 
 
 def marker(text: str) -> Text:

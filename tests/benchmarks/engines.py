@@ -145,6 +145,12 @@ class LazyGrammarc(Grammarc):
         return grammarc.compile(source, self.tokenizer.vocabulary, syntax=syntax, precompute=False)
 
 
+class AnyOrderGrammarc(Grammarc):
+    def compile(self, source, syntax):
+        options = {"key_order": "any"} if syntax == "json-schema" else {}
+        return grammarc.compile(source, self.tokenizer.vocabulary, syntax=syntax, **options)
+
+
 class GLRMask(Engine):
     """Compiled with FAST_MASKS. It is spared the end token, which would take a second, composed grammar."""
 
@@ -284,6 +290,7 @@ class _FloorMatcher:
 ENGINES = {
     "grammarc": Grammarc,
     "grammarc-lazy": LazyGrammarc,
+    "grammarc-any": AnyOrderGrammarc,
     "glrmask": GLRMask,
     "xgrammar": XGrammar,
     "llguidance": LLGuidance,
@@ -292,9 +299,9 @@ ENGINES = {
 PEERS = ("glrmask", "xgrammar", "llguidance")
 
 
-def add_engine_options(parser, lazy=False):
+def add_engine_options(parser, variants=False):
     parser.add_argument("--vocab", type=Path, required=True, help="a GGUF file; it needs no weights")
-    usual = [name for name in ENGINES if lazy or name != "grammarc-lazy"]
+    usual = [name for name in ENGINES if variants or not name.startswith("grammarc-")]
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=usual)
 
 

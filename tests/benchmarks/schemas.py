@@ -4,9 +4,10 @@ python tests/benchmarks/schemas.py maskbench.jsonl.gz --vocab llama3.gguf --resu
 
 A schema passes when it compiles, the masks let every valid instance through, and they stop every invalid
 one. Steps are timed on the first pass over the valid instances. A *one-off request* is compiling, and then
-every mask of the first valid instance; `grammarc-lazy` is `precompute=False`. Each engine runs in a worker
-process, which is replaced when it crashes or runs out of time or memory. Each outcome is appended to the
-results file, and a later run does only what is missing there, or all of an engine that `--redo` names.
+every mask of the first valid instance. `grammarc-lazy` is `precompute=False`, and `grammarc-any` is
+`key_order="any"`. Each engine runs in a worker process, which is replaced when it crashes or runs out of time
+or memory. Each outcome is appended to the results file, and a later run does only what is missing there, or
+all of an engine that `--redo` names.
 """
 
 import argparse
@@ -20,6 +21,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import ExitStack
+from itertools import chain
 from pathlib import Path
 
 import engines
@@ -119,10 +121,17 @@ class Worker:
             self.process = None
 
 
-def job_of(case, tokenizer):
+def shuffled(value, rng):
+    if isinstance(value, dict):
+        return {key: shuffled(value[key], rng) for key in rng.sample(list(value), len(value))}
+    return [shuffled(item, rng) for item in value] if isinstance(value, list) else value
+
+
+def job_of(case, tokenizer, shuffles):
     def instances(valid):
-        texts = (json.dumps(t["data"], ensure_ascii=False) for t in case["tests"] if t["valid"] == valid)
-        return [tokenizer.tokenize(text) for text in texts]
+        values = [test["data"] for test in case["tests"] if test["valid"] == valid]
+        values = shuffled(values, random.Random(case["id"])) if shuffles else values
+        return [tokenizer.tokenize(json.dumps(value, ensure_ascii=False)) for value in values]
 
     return json.dumps(case["schema"]), instances(True), instances(False)
 
@@ -151,7 +160,7 @@ def run_missing(cases, records, arguments):
             missing = [
                 name for name in workers if name in arguments.redo or (name, case["id"]) not in records
             ]
-            job = missing and job_of(case, tokenizer)
+            job = missing and job_of(case, tokenizer, arguments.shuffle)
             for name in missing:
                 record = {"engine": name, "id": case["id"], "vocab": arguments.vocab.name}
                 records[name, case["id"]] = record = record | workers[name].run(job)
@@ -215,10 +224,13 @@ def report_steps(by_engine):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cases", type=Path, help="a .jsonl.gz file of objects with id, schema and tests")
-    engines.add_engine_options(parser, lazy=True)
+    engines.add_engine_options(parser, variants=True)
     parser.add_argument("--results", type=Path, required=True, metavar="FILE.jsonl")
     parser.add_argument("--sample", type=int, metavar="N", help="only N schemas; a larger N includes them")
     parser.add_argument("--redo", nargs="+", choices=engines.ENGINES, default=[], help="run these again")
+    parser.add_argument(
+        "--shuffle", action="store_true", help="shuffle keys; give it a results file of its own"
+    )
     parser.add_argument("--timeout", type=float, default=30, help="seconds for each schema (default: 30)")
     parser.add_argument("--memory", type=float, default=4, help="GiB for each worker (default: 4)")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the step times, for plot.py")
@@ -244,9 +256,11 @@ def main():
     if arguments.json:
         figures = {"setting": setting, "workloads": {"JSON Schemas": summaries}}
         arguments.json.write_text(json.dumps(figures, indent=1) + "\n")
-    for record in by_engine.get("grammarc", ()):
+    for record in chain(by_engine.get("grammarc", ()), by_engine.get("grammarc-any", ())):
         if record["outcome"] != "passes":
-            print(f"{record['id']}: grammarc {record['outcome']}: {record['detail']}", file=sys.stderr)
+            print(
+                f"{record['id']}: {record['engine']} {record['outcome']}: {record['detail']}", file=sys.stderr
+            )
 
 
 if __name__ == "__main__":

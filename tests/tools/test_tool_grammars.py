@@ -122,14 +122,14 @@ def test_the_newline_after_an_element_is_optional():
 
 
 @each_format
-@pytest.mark.parametrize("count", [6, 7])
-def test_keys_come_in_any_order_up_to_six(format, count):
-    values = dict.fromkeys("abcdefg"[:count], 1)
+@pytest.mark.parametrize("count", [6, 7, 26])
+def test_keys_come_in_any_order(format, count):
+    values = dict.fromkeys("abcdefghijklmnopqrstuvwxyz"[:count], 1)
     backwards, properties = dict(reversed(values.items())), dict.fromkeys(values, INTEGER)
     nested = tool("f", {"o": {"type": "object", "properties": properties}})
     assert accepts_call(format, tool("f", properties), values) and accepts_call(format, nested, {"o": values})
-    assert accepts_call(format, tool("f", properties), backwards) == (count == 6)
-    assert accepts_call(format, nested, {"o": backwards}) == (count == 6)
+    assert accepts_call(format, tool("f", properties), backwards)
+    assert accepts_call(format, nested, {"o": backwards})
 
 
 @each_format

@@ -15,6 +15,9 @@ from typing import Any
 import numpy as np
 
 from grammarc.compiling.compiler import compile
+from grammarc.grammar import Grammar, Rule
+from grammarc.grammar.expressions import NO_MEMBER, Arc, Selection, Text, sequence
+from grammarc.grammar.source import Source
 from grammarc_fuzz.targets.schema import reshape_json
 from grammarc_fuzz.targets.target import Target
 from grammarc_runtime.base.errors import BudgetError
@@ -30,7 +33,21 @@ _VOCABULARY = Vocabulary(
     end_tokens=[10],
     special_tokens={"<end>": 10, "<t>": 11},
 )
-_GRAMMARS = (
+# A required "a", "b" only if "ab", and "(" any number of times, with ")" between them.
+_SELECTION = Selection(
+    members=tuple(map(Text, ["a", "b", "ab", "("])),
+    slots=(0, 1, 2, 3),
+    separator=Text(")"),
+    arcs=(
+        *(Arc(0, 0, 0, 1), Arc(1, 1, 1, 2), Arc(1, 1, NO_MEMBER, 3)),
+        *(Arc(2, 2, 2, 4), Arc(3, 2, 2, 4), Arc(3, 2, NO_MEMBER, 4)),
+        *(Arc(4, 3, 3, 5), Arc(4, 3, NO_MEMBER, 5)),
+    ),
+    repeatable=frozenset({3}),
+    most=4,
+)
+_GRAMMARS: tuple[str | Grammar, ...] = (
+    Grammar({"root": Rule(sequence(Text("("), _SELECTION, Text("))")))}, "root", "gbnf", Source("")),
     'root ::= "(" root* ")" | [abé]+',
     'root ::= x{2,900} ")"\nx ::= "a" | "(" x "b"',
     'root ::= <t> !<t>{0,3} x <end>\nx ::= x x | "ab"',
@@ -87,11 +104,11 @@ def _reshape(data: bytes, random: Random) -> bytes:
     if random.random() < 0.1:
         return reshape_json(description, random, {"complete": False, "start": 1, "<u>": 0}) + b"\n" + arrays
     edited, offset, views = bytearray(arrays), 0, []
-    with suppress(ValueError, TypeError, LookupError, OverflowError):
+    with suppress(ValueError, TypeError, LookupError, OverflowError, AttributeError):
         lengths = json.loads(description)["lengths"]
         for name, dtype in _ARRAYS.items():
             offset += -offset % artifact.ALIGNMENT
-            views.append(np.frombuffer(edited, dtype, lengths[name], offset))
+            views.append(np.frombuffer(edited, dtype, lengths.get(name, 0), offset))
             offset += views[-1].nbytes
     if views := [view for view in views if view.size]:
         view = random.choice(views)

@@ -95,7 +95,7 @@ class Side:
             if length < _LONGEST_ENDING and (after := target.count_on_arrival(taken)) is not None:
                 read = Text(what.literal[what.position]) if isinstance(what, Letter) else what
                 yield length + 1, (target, after, frame), read
-        for callee, target in state.moves.calls:
+        for callee, target in state.moves.calls[: 1 if state.moves.first_is_surest else None]:
             # A call that may be empty has a jump beside it.
             more, after = self._shortest.lengths[id(callee.body)], target.count_on_arrival(taken)
             if 0 < more <= _LONGEST_ENDING - length and after is not None:

@@ -10,11 +10,13 @@ from grammarc.checks.sampling.terminals import needs_vocabulary
 from grammarc.grammar import Grammar, Rule
 from grammarc.grammar.analysis import direct_parts, productivity, reachable_parts
 from grammarc.grammar.expressions import (
+    EMPTY,
     Choice,
     Expression,
     Graph,
     Repeat,
     RuleReference,
+    Selection,
     Sequence,
     Text,
     Token,
@@ -53,6 +55,8 @@ def _outline(expression: Expression) -> Any:
             return "repeat", minimum, maximum
         case Graph(edges, accepting, max_edges):
             return "graph", [(source, target) for source, _, target in edges], sorted(accepting), max_edges
+        case Selection():
+            return replace(expression, members=(), separator=EMPTY)
     return replace(expression, location=None)
 
 
@@ -64,7 +68,7 @@ def _ordered_parts(grammar: Grammar, expression: Expression) -> list[Expression]
         for part in islice(visited, _PARTS_COMPARED):
             # The order inside a choice is what may differ.
             visited += [] if isinstance(part, Choice) else direct_parts(grammar.rules, part)[:_PARTS_COMPARED]
-        return ["graph" if isinstance(part, Graph) else repr(_outline(part)) for part in visited]
+        return ["graph" if isinstance(part, Graph | Selection) else repr(_outline(part)) for part in visited]
 
     parts = direct_parts(grammar.rules, expression)
     return sorted(parts, key=beginning) if isinstance(expression, Choice) else list(parts)
@@ -102,6 +106,8 @@ def _flanks(expression: Expression) -> list[_Flanks]:
             return [_Flanks(index > 0, index < len(items) - 1) for index in range(len(items))]
         case Repeat(maximum=maximum) if maximum not in (0, 1):
             return [_Flanks(before=True, after=True)]
+        case Selection():
+            return [_Flanks(before=True, after=True)] * len(children(expression))
         case Graph(edges):
             sources, targets = {source for source, _, _ in edges}, {target for _, _, target in edges}
             return [_Flanks(source in targets, target in sources) for source, _, target in edges]
@@ -126,6 +132,10 @@ def as_plain_text(grammar: Grammar) -> Grammar:
                 return type(expression)(tuple(map(plain, parts)))
             case Repeat(item):
                 return replace(expression, item=plain(item))
+            case Selection(members):
+                return replace(
+                    expression, members=tuple(map(plain, members)), separator=plain(expression.separator)
+                )
             case Graph(edges):
                 return replace(
                     expression, edges=tuple((start, plain(label), end) for start, label, end in edges)

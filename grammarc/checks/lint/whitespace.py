@@ -20,7 +20,16 @@ from grammarc.grammar.analysis import (
     reachable_parts,
     reachable_rules,
 )
-from grammarc.grammar.expressions import Characters, Expression, Graph, Repeat, RuleReference, Sequence, Text
+from grammarc.grammar.expressions import (
+    Characters,
+    Expression,
+    Graph,
+    Repeat,
+    RuleReference,
+    Selection,
+    Sequence,
+    Text,
+)
 from grammarc.grammar.graphs import Vertex, cycles, spread, steps_to
 from grammarc.regular.dfa import common_ranges, readable_character
 from grammarc.regular.regex.classes import shorthand_ranges
@@ -61,6 +70,9 @@ class _Texts:
                 others = [item for item in items if not is_padding(item)]
                 return () if len(others) > 1 else others or items
             case Repeat(item, minimum, maximum) if maximum == 0 or (minimum > 1 and not is_padding(item)):
+                return ()
+            case Selection():
+                # Only objects and arrays are selections, and their members are never mere padding.
                 return ()
             case Graph(edges):
                 backwards = [(target, source) for source, label, target in edges if is_padding(label)]

@@ -1,20 +1,31 @@
 """Sentences that between them use every alternative, and a list of those that were not used.
 
-An alternative is an option of a choice, the item of a repeat, or an edge of a graph. But a large graph
-that a reader made up, such as that of "any key but these", is no list of the author's alternatives and would
-take thousands of sentences: there, edges with equal labels count as one.
+An alternative is an option of a choice, the item of a repeat, an edge of a graph or a member of a selection.
+But a large graph that a reader made up, such as that of "any key but these", is no list of the author's
+alternatives and would take thousands of sentences: there, edges with equal labels count as one.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
-from grammarc.checks.sampling.plan import Alternative, Plan, WayThrough
+from grammarc.checks.sampling.plan import Alternative, Fork, Loop, Plan, WayThrough
 from grammarc.checks.sampling.writer import Chooser, SentenceWriter
 from grammarc.grammar import Rule
 from grammarc.grammar.analysis import direct_parts, distinct_parts
-from grammarc.grammar.expressions import Choice, Expression, Graph, Repeat, RuleReference, Sequence, children
+from grammarc.grammar.expressions import (
+    Choice,
+    Expression,
+    Graph,
+    Repeat,
+    RuleReference,
+    Selection,
+    Sequence,
+    children,
+)
 from grammarc.grammar.graphs import CheapestPath, cheapest_paths
+from grammarc.grammar.selections import beginning
 from grammarc_runtime.base.errors import Location
 
 _DECISIONS = 2_000
@@ -54,12 +65,12 @@ class _GreedyChooser(Chooser):
     def below(self, count: int) -> int:
         return 0
 
-    def goes_on(self, loop: Repeat | Graph, ways: list[WayThrough]) -> bool:
+    def goes_on(self, loop: Loop, ways: list[WayThrough]) -> bool:
         has_paid = self._used_before.get(id(loop), len(self._used)) < len(self._used)
         self._used_before[id(loop)] = len(self._used)
         return has_paid or self._unused(loop, ways) is not None
 
-    def way(self, fork: Choice | Graph, ways: list[WayThrough]) -> WayThrough:
+    def way(self, fork: Fork, ways: list[WayThrough]) -> WayThrough:
         return self._unused(fork, ways) or ways[0]
 
     def took(self, alternative: Alternative) -> None:
@@ -97,7 +108,7 @@ class Coverage:
                 if isinstance(fork, Sequence) or id(fork) not in self._entrances:
                     continue
                 # Readers leave dead ends in what they make up, and those are not the author's.
-                is_authored = rule.label is not None and not isinstance(fork, Graph)
+                is_authored = rule.label is not None and not isinstance(fork, Graph | Selection)
                 for number, part in enumerate(children(fork)):
                     alternative = id(fork), number
                     if alternative not in self._used and (is_authored or alternative in self._usable):
@@ -147,6 +158,15 @@ class Coverage:
                 for state, arrival in graph.arrivals.items():
                     for way in graph.ways(state, None if most is None else most - arrival.edges):
                         yield way._replace(extra=arrival.extra + way.extra)
+            case Selection(members):
+                # In any order, each member that some text has can come first.
+                costs = plan.shortest.finishes(replace(expression, ordered=0), plan.longest).next_members(
+                    beginning(expression)
+                )
+                least = min(costs.values())
+                yield from (
+                    WayThrough(cost - least, member, members[member]) for member, cost in costs.items()
+                )
             case _:
                 for number, part in enumerate(direct_parts(plan.grammar.rules, expression)):
                     yield WayThrough(0, number, part)

@@ -1,8 +1,8 @@
 """The ways through each fork of a grammar, with what each adds to the length of a sentence.
 
-A *fork* is a choice or a graph, and a *way* through it is one option or one edge. In `"no" | "maybe"`, the
-first way has an `extra` of 0 and the second of 3. An expression is *writable* if its shortest text is within
-`max_sentence_length`.
+A *fork* is a choice, a graph or a selection, and a *way* through it is one option, edge or member. In
+`"no" | "maybe"`, the first way has an `extra` of 0 and the second of 3. An expression is *writable* if its
+shortest text is within `max_sentence_length`.
 """
 
 from __future__ import annotations
@@ -14,15 +14,18 @@ from grammarc.checks.sampling.shortest import Distance, Shortest
 from grammarc.checks.sampling.terminals import Terminals
 from grammarc.grammar import Grammar
 from grammarc.grammar.analysis import edges_to_accept, require_sentences
-from grammarc.grammar.expressions import Choice, Expression, Graph
+from grammarc.grammar.expressions import Choice, Expression, Graph, Repeat, Selection
 from grammarc.grammar.graphs import cheapest_paths
+from grammarc.grammar.selections import Finishes, Progress, after, beginning
 from grammarc_runtime.base.errors import VocabularyError
 from grammarc_runtime.base.limits import Limits, checked_limits, limit_error
 from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 Alternative: TypeAlias = tuple[int, int]
-"""The identity of an expression, and an index: of a choice's option, of a graph's edge, or 0 for the item of
-a repeat."""
+"""The identity of an expression, and an index: of a choice's option, of a graph's edge, of a
+selection's member, or 0 for the item of a repeat."""
+Fork: TypeAlias = Choice | Graph | Selection
+Loop: TypeAlias = Repeat | Graph | Selection
 
 
 class WayThrough(NamedTuple):
@@ -55,6 +58,7 @@ class Plan:
         self.shortest = Shortest(grammar, self.terminals)
         self.root = grammar.rules[grammar.root].body
         self._options: dict[int, list[WayThrough]] = {}
+        self._finishes: dict[int, Finishes] = {}
         self._maps: dict[int, GraphMap] = {}
         if id(self.root) not in self.shortest.lengths:
             require_sentences(grammar)
@@ -80,6 +84,26 @@ class Plan:
             ]
             self._options[id(choice)] = sorted(ways, key=lambda way: (way.extra, way.label is not surest))
         return self._options[id(choice)]
+
+    def finishes(self, selection: Selection) -> Finishes:
+        if id(selection) not in self._finishes:
+            self._finishes[id(selection)] = self.shortest.finishes(selection, self.longest)
+        return self._finishes[id(selection)]
+
+    def next_members(self, selection: Selection, progress: Progress) -> list[WayThrough]:
+        """Shortest first."""
+        finishes = self.finishes(selection)
+        least = finishes.cost(progress) or 0
+        costs = finishes.next_members(progress)
+        ways = [WayThrough(cost - least, member, selection.members[member]) for member, cost in costs.items()]
+        return sorted(ways, key=lambda way: way.extra)
+
+    def members_with(self, selection: Selection, member: int) -> list[int] | None:
+        """Those of a shortest text of the selection that has this one, in order."""
+        # Where the member comes is left open, so no slot is settled.
+        progress = after(selection, beginning(selection), member)._replace(position=0)
+        rest = self.finishes(selection).cheapest(progress)
+        return None if rest is None else sorted([member, *rest], key=selection.slots.__getitem__)
 
     def map(self, graph: Graph) -> GraphMap:
         if id(graph) not in self._maps:

@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from random import Random
 
-from grammarc.checks.sampling.plan import Plan, WayThrough
+from grammarc.checks.sampling.plan import Loop, Plan, WayThrough
 from grammarc.checks.sampling.writer import Chooser, SentenceWriter
-from grammarc.grammar.expressions import Graph, Repeat
 
 _DECISIONS = 100_000
 _TRIES_FOR_NEW = 20
@@ -25,7 +24,7 @@ class _RandomChooser(Chooser):
         # Only `random()` is promised to give the same numbers in every version of Python.
         return int(self._random.random() * count)
 
-    def goes_on(self, loop: Repeat | Graph, ways: list[WayThrough]) -> bool:
+    def goes_on(self, loop: Loop, ways: list[WayThrough]) -> bool:
         if id(loop) not in self._likings:
             self._likings[id(loop)] = 0.9 * self._random.random() ** self._reluctance
         return self._random.random() < self._likings[id(loop)]

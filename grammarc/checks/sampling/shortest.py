@@ -22,11 +22,13 @@ from grammarc.grammar.expressions import (
     Graph,
     Repeat,
     RuleReference,
+    Selection,
     Sequence,
     Text,
     Token,
 )
 from grammarc.grammar.graphs import cheapest_paths
+from grammarc.grammar.selections import Finishes, beginning
 
 # Lengths can double with each rule, so they stop here.
 ENDLESS = 1 << 62
@@ -80,6 +82,24 @@ class Shortest:
                 pending += [(inner, None) for inner in reversed(self.parts[id(part)])]
         return "".join(pieces)
 
+    def finishes(self, selection: Selection, longest: int = ENDLESS) -> Finishes:
+        """A member costs its length and the separator's. One that is longer than `longest` is left out."""
+        between, lengths = (
+            self.lengths[id(selection.separator)],
+            map(self.lengths.get, map(id, selection.members)),
+        )
+        return Finishes(
+            selection, [None if own is None or own > longest else own + between for own in lengths]
+        )
+
+    def _search(self, whole: Graph | Selection) -> tuple[int, list[Expression]] | None:
+        if isinstance(whole, Graph):
+            return _shortest_path(whole, self.lengths.get)
+        if id(whole.separator) not in self.lengths:
+            return None
+        parts = in_a_row(whole, self.finishes(whole).cheapest(beginning(whole)) or [])[1:]
+        return (sum(self.lengths[id(part)] for part in parts), parts) if parts else None
+
     def _offer(self, expression: Expression, length: int, parts: Iterable[Expression] = ()) -> None:
         offer = _OfferedText(min(length, ENDLESS), next(self._arrivals), expression, tuple(parts))
         heapq.heappush(self._queue, offer)
@@ -87,7 +107,7 @@ class Shortest:
     def _settle(self) -> None:
         users: defaultdict[int, list[Expression]] = defaultdict(list)
         missing: dict[int, int] = {}
-        to_search: dict[int, Graph] = {}
+        to_search: dict[int, Graph | Selection] = {}
         for expression in self.expressions:
             inside = direct_parts(self._rules, expression)
             missing[id(expression)] = len(inside)
@@ -99,15 +119,15 @@ class Shortest:
                         self._offer(expression, len(text))
                 case Sequence(()) | Repeat(minimum=0):
                     self._offer(expression, 0)
-                case Graph():
+                case Graph() | Selection():
                     to_search[id(expression)] = expression
         length = 0
         while self._queue or to_search:
             # A graph is searched once for all its labels of one length, and before anything longer settles.
             if to_search and (not self._queue or self._queue[0].length > length):
-                _, graph = to_search.popitem()
-                if id(graph) not in self.lengths and (found := _shortest_path(graph, self.lengths.get)):
-                    self._offer(graph, *found)
+                _, whole = to_search.popitem()
+                if id(whole) not in self.lengths and (found := self._search(whole)):
+                    self._offer(whole, *found)
                 continue
             length, _, settled, parts = heapq.heappop(self._queue)
             if id(settled) in self.lengths:
@@ -122,8 +142,13 @@ class Shortest:
                         self._offer(user, length * minimum, [settled])
                     case Sequence(items) if not missing[id(user)]:
                         self._offer(user, sum(self.lengths[id(item)] for item in items), items)
-                    case Graph():
+                    case Graph() | Selection():
                         to_search[id(user)] = user
+
+
+def in_a_row(selection: Selection, members: list[int]) -> list[Expression]:
+    """Each of the members after a separator."""
+    return [part for member in members for part in (selection.separator, selection.members[member])]
 
 
 def _shortest_path(

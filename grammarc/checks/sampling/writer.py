@@ -12,7 +12,8 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from grammarc.checks.sampling.plan import Alternative, Plan, WayThrough
+from grammarc.checks.sampling.plan import Alternative, Fork, Loop, Plan, WayThrough
+from grammarc.checks.sampling.shortest import in_a_row
 from grammarc.grammar.expressions import (
     Characters,
     Choice,
@@ -20,10 +21,12 @@ from grammarc.grammar.expressions import (
     Graph,
     Repeat,
     RuleReference,
+    Selection,
     Sequence,
     Text,
     Token,
 )
+from grammarc.grammar.selections import Progress, after, beginning
 
 # A way that adds more than this is taken only on purpose, to cover it.
 _LONGEST_DETOUR = 10_000
@@ -40,10 +43,10 @@ class Chooser(ABC):
     def below(self, count: int) -> int: ...
 
     @abstractmethod
-    def goes_on(self, loop: Repeat | Graph, ways: list[WayThrough]) -> bool:
+    def goes_on(self, loop: Loop, ways: list[WayThrough]) -> bool:
         """Whether to take one of `ways`, where the loop could also end."""
 
-    def way(self, fork: Choice | Graph, ways: list[WayThrough]) -> WayThrough | None:
+    def way(self, fork: Fork, ways: list[WayThrough]) -> WayThrough | None:
         """For a choice, None stands for its shortest text."""
         return ways[self.below(len(ways))]
 
@@ -60,9 +63,10 @@ class _Task(NamedTuple):
 
     expression: Expression
     is_routed: bool = False
-    # Within a repeat or a graph: the iterations or edges so far, and the graph's state.
+    # Within a loop: the iterations, edges or members so far, and a graph's state or a selection's progress.
     taken: int = 0
     state: int = 0
+    progress: Progress | None = None
 
 
 class SentenceWriter:
@@ -93,7 +97,7 @@ class SentenceWriter:
     def _write(self, first: _Task, depth: int) -> None:
         plan, pending = self._plan, [first]
         while pending:
-            expression, is_routed, taken, state = pending.pop()
+            expression, is_routed, taken, state, progress = pending.pop()
             forced = self._route.pop(id(expression), None) if is_routed else None
             self._steps -= 1
             if self._is_spent and forced is None and not taken:
@@ -118,6 +122,10 @@ class SentenceWriter:
                     pending += self._enter_graph(expression, forced)
                 case Graph():
                     pending += self._walk(expression, taken, state)
+                case Selection() if forced is not None:
+                    pending += self._enter_selection(expression, forced)
+                case Selection():
+                    pending += self._select(expression, taken, progress or beginning(expression))
 
     def _below(self, count: int) -> int:
         if count == 1:
@@ -131,7 +139,7 @@ class SentenceWriter:
         most = ways[0].extra + (_LONGEST_DETOUR if self._spare > 0 else 0)
         return ways[: bisect_right(ways, most, key=lambda way: way.extra)]
 
-    def _take(self, fork: Choice | Graph, ways: list[WayThrough]) -> WayThrough | None:
+    def _take(self, fork: Fork, ways: list[WayThrough]) -> WayThrough | None:
         way: WayThrough | None = ways[0]
         if len(ways) > 1:
             self._decisions -= 1
@@ -143,7 +151,7 @@ class SentenceWriter:
             self._chooser.took((id(fork), way.number))
         return way
 
-    def _goes_on(self, loop: Repeat | Graph, ways: list[WayThrough]) -> bool:
+    def _goes_on(self, loop: Loop, ways: list[WayThrough]) -> bool:
         if self._spare <= 0 or self._is_spent or ways[0].extra > _LONGEST_DETOUR:
             return False
         self._decisions -= 1
@@ -193,3 +201,23 @@ class SentenceWriter:
         way = self._take(graph, self._affordable(ways))
         assert way is not None
         return [_Task(graph, taken=taken + 1, state=way.target), _Task(way.label)]
+
+    def _enter_selection(self, selection: Selection, forced: int) -> list[_Task]:
+        members, progress = self._plan.members_with(selection, forced) or [], beginning(selection)
+        for member in members:
+            self._chooser.took((id(selection), member))
+            progress = after(selection, progress, member)
+        parts = in_a_row(selection, members)[1:]
+        tasks = [_Task(part, index == 2 * members.index(forced)) for index, part in enumerate(parts)]
+        return [_Task(selection, taken=len(members), progress=progress), *reversed(tasks)]
+
+    def _select(self, selection: Selection, taken: int, progress: Progress) -> list[_Task]:
+        ways = self._plan.next_members(selection, progress)
+        if self._plan.finishes(selection).cost(progress) == 0 and not (
+            ways and self._goes_on(selection, ways)
+        ):
+            return []
+        way = self._take(selection, self._affordable(ways))
+        assert way is not None
+        rest = _Task(selection, taken=taken + 1, progress=after(selection, progress, way.number))
+        return [rest, _Task(way.label), *([_Task(selection.separator)] if taken else [])]

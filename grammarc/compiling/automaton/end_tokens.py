@@ -35,6 +35,8 @@ def keep_end_tokens_last(network: Network, end_symbols: int, with_tokens: set[in
         return label - to_twin if label < 0 else network.label_of(network.symbols_of(label) & end_symbols)
 
     for number in sorted(steps_to(with_tokens, calls)):
+        if number in network.selections:
+            continue
         rule, count = network.read(number), network.counts[number]
         network.spend(len(rule.edges))
         plain = Fsa(

@@ -14,7 +14,7 @@ import numpy as np
 from grammarc.compiling.automaton.kernels.exchange import summarize
 from grammarc.compiling.automaton.kernels.inline import ALWAYS, IN_LOOPS, NEVER, inline_callees
 from grammarc.compiling.automaton.kernels.minimize import minimize
-from grammarc.compiling.automaton.network import Count, Network
+from grammarc.compiling.automaton.network import Count, Network, Selecting
 
 # Sizes count edges.
 _ALWAYS_INLINED = 16
@@ -41,6 +41,11 @@ def inline_and_merge(network: Network) -> None:
             fsa = network.determinize(fsa, none_nullable)
         network.rules[rule] = bodies[rule] = fsa = minimize(address, fsa)
         content, size, widest = summarize(address, fsa)
+        if selecting := network.selections.get(rule):
+            selection, members, separator = selecting
+            separator = None if separator is None else int(stand_ins[separator])
+            network.selections[rule] = Selecting(selection, stand_ins[members].tolist(), separator)
+            continue
         first = stand_ins[rule] = by_content.setdefault((content, count), rule)
         if first != rule:
             uses[first] += uses[rule]

@@ -10,10 +10,11 @@ import numpy as np
 from grammarc.compiling.automaton.alphabet import Alphabet
 from grammarc.compiling.automaton.common_rules import CommonRules
 from grammarc.compiling.automaton.kernels.workspace import EPSILON, NO_BYTE
-from grammarc.compiling.automaton.network import Count, EdgeList, Fsa, Network
+from grammarc.compiling.automaton.network import Count, EdgeList, Fsa, Network, Selecting
 from grammarc.compiling.automaton.utf8 import Tree, encode_ranges
 from grammarc.grammar import Grammar
 from grammarc.grammar.expressions import (
+    EMPTY,
     LAST_CODE_POINT,
     Characters,
     Choice,
@@ -22,6 +23,7 @@ from grammarc.grammar.expressions import (
     Ranges,
     Repeat,
     RuleReference,
+    Selection,
     Sequence,
     Text,
     Token,
@@ -234,6 +236,15 @@ class _FsaBuilder:
         for state in sorted(graph.accepting):
             self._edges += state + shift, EPSILON, target
 
+    def _selection(self, selection: Selection, source: int, target: int) -> None:
+        self._network.spend(len(selection.arcs))
+        members = [~self.call(member) for member in selection.members]
+        separator = None if selection.separator == EMPTY else ~self.call(selection.separator)
+        before = [(~member, 1) for member in members]
+        self._network.selections[len(self._network.rules)] = Selecting(selection, members, separator)
+        after = before if separator is None else [(~separator, 0)]
+        self._counted(Fsa([before, after], {1}), Count(0, None), source, target)
+
     def _counted(self, fsa: Fsa, count: Count, source: int, target: int) -> None:
         self._edges += source, ~self._network.add(self._network.write(fsa), count), target
 
@@ -248,4 +259,5 @@ _CONNECTORS: dict[type[Expression], Callable[[_FsaBuilder, Any, int, int], None]
     Choice: _FsaBuilder._choice,
     Repeat: _FsaBuilder._repeat,
     Graph: _FsaBuilder._graph,
+    Selection: _FsaBuilder._selection,
 }

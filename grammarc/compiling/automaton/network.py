@@ -8,6 +8,9 @@ matches only.
 
 A *counted* rule has a `Count`, and is how a large repeat avoids being written out. `b{2,500}` is one state
 with one edge, which calls `b` and returns to it, and `Count(2, 500)`.
+
+A selection is a counted rule with no bounds, whose two states make every call that it ever can. Which of
+those a text may make is left to the matcher.
 """
 
 from __future__ import annotations
@@ -23,6 +26,7 @@ import numpy as np
 from grammarc.compiling.automaton.alphabet import BYTE_SYMBOLS, Alphabet
 from grammarc.compiling.automaton.kernels import determinize, exchange, paths
 from grammarc.compiling.automaton.kernels.workspace import EPSILON, Workspace
+from grammarc.grammar.expressions import Selection
 from grammarc.grammar.graphs import Edge, components
 from grammarc_runtime.base.limits import Limits, limit_error
 from grammarc_runtime.kernels.records import Owned
@@ -63,6 +67,14 @@ class Fsa:
         return shift
 
 
+class Selecting(NamedTuple):
+    """A selection, with the rules of its members and of its separator, if it has one."""
+
+    selection: Selection
+    members: list[int]
+    separator: int | None
+
+
 class EdgeList(NamedTuple):
     """An automaton of `size` states, in the form that `exchange.write_fsa` describes."""
 
@@ -77,6 +89,7 @@ class Network:
     def __init__(self, alphabet: Alphabet, limits: Limits) -> None:
         self.rules: list[int] = []
         self.counts: list[Count | None] = []
+        self.selections: dict[int, Selecting] = {}
         self.root = 0
         self.limits = limits
         self._owned = Owned(Workspace)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 from grammarc.compiling.automaton.kernels.paths import ANY_EDGE, NO_SYMBOLS, drop_dead_ends, shortest_match
 from grammarc.compiling.automaton.network import Count, Network
+from grammarc.grammar.selections import Finishes, beginning
 from grammarc_runtime.tokens.tables import UNBOUNDED, Bytes
 
 
@@ -31,6 +32,11 @@ def remove_unproductive(network: Network) -> bool:
     """Remove the edges that no sentence uses, and return whether any sentence is left."""
 
     def has_text(rule: int, productive: Bytes) -> bool:
+        if selecting := network.selections.get(rule):
+            selection, members, separator = selecting
+            finishes = Finishes(selection, [1 if productive[member] else None for member in members])
+            fewest = finishes.cost(beginning(selection))
+            return fewest is not None and (fewest == 1 or separator is None or bool(productive[separator]))
         _, steps = shortest_match(network.address, network.rules[rule], productive, ANY_EDGE)
         count = network.counts[rule]
         return steps < UNBOUNDED and (count is None or count.maximum is None or steps <= count.maximum)

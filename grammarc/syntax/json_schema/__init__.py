@@ -5,7 +5,7 @@ union of `shapes`, each of one JSON type; `writer` spells each shape as a rule.
 
 A grammar that embeds JSON, such as that of a tool call, uses `JsonRules`:
 
-    table = JsonRules(Style(closed_objects=True, any_order_up_to=6), limits=limits)
+    table = JsonRules(Style(closed_objects=True, key_order="any"), limits=limits)
     schema = table.add(source_from_object(parameters, name="get_weather"))   # any number of schemas
     schema.expression()                 # its JSON text
     for alternative in schema.objects():
@@ -43,13 +43,16 @@ def read(
     lenient: bool = False,
     whitespace: str = "flexible",
     closed_objects: bool = False,
+    key_order: str = "schema",
     documents: GivenDocuments | None = None,
 ) -> Grammar:
     for name, flag in (("lenient", lenient), ("closed_objects", closed_objects)):
         if not isinstance(flag, bool):
             raise ArgumentError(f"{name} must be True or False, not {flag!r}")
     table = JsonRules(
-        Style(whitespace=whitespace, closed_objects=closed_objects), limits=limits, lenient=lenient
+        Style(whitespace=whitespace, closed_objects=closed_objects, key_order=key_order),
+        limits=limits,
+        lenient=lenient,
     )
     root = Rule(table.add(source, documents).expression(), "schema", locate(source, ()))
     return Grammar(

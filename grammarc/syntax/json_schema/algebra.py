@@ -15,6 +15,7 @@ from itertools import combinations, product
 from typing import Any, TypeVar, cast
 
 from grammarc.grammar.nesting import deeply_recursive, nesting_error
+from grammarc.syntax.json_schema.clauses import as_one_object
 from grammarc.syntax.json_schema.formulas import (
     FALSE,
     TRUE,
@@ -51,6 +52,7 @@ _MAX_NESTED_TESTS = 8
 # What any schema takes to be read is free, so that size alone is never refused.
 _STEPS_PER_CASE, _STEPS_PER_SCHEMA = 125, 40
 _MANY_OPTIONS = 24
+_FEW_OBJECTS = 32
 
 
 class Algebra:
@@ -183,16 +185,28 @@ class Algebra:
             self._complements[shape] = tuple(shape.complement())
         return self._complements[shape]
 
-    def _every(self, shape: Shape, parts: Iterable[Formula], holds: bool) -> list[Shape]:
+    def _every(
+        self, shape: Shape, parts: Sequence[Formula], holds: bool, merges: bool = False
+    ) -> list[Shape]:
+        """Where an object's alternatives multiply, this starts again and `merges` those of each part."""
         cases = [shape]
         for part in parts:
-            if len(cases) == 1:
+            before = len(cases)
+            if merges and (merged := self._as_one_object(part, holds)):
+                cases = [new for old in cases for new in self._meet_each(old, (merged,))]
+            elif before == 1:
                 cases = self._restrict(cases[0], part, holds)
             else:
                 cases = self._union(shape, (new for old in cases for new in self._restrict(old, part, holds)))
             if not cases:
                 break
+            if not merges and isinstance(shape, ObjectShape) and 1 < before < len(cases) > _FEW_OBJECTS:
+                return self._every(shape, _conjuncts(parts) if holds else parts, holds, merges=True)
         return cases
+
+    def _as_one_object(self, formula: Formula, holds: bool) -> ObjectShape | None:
+        branches = cast(list[ObjectShape], self._restrict(ObjectShape(), formula, holds))
+        return as_one_object(branches) if len(branches) > 1 else None
 
     def _some(self, shape: Shape, parts: Iterable[Formula], holds: bool) -> list[Shape]:
         return self._union(shape, (case for part in parts for case in self._restrict(shape, part, holds)))
@@ -220,7 +234,7 @@ class Algebra:
                 for name in case.required if isinstance(case, ObjectShape) else ():
                     if len(rivals) > _MANY_OPTIONS and (own := tag(index, name)):
                         rivals = [at for at in rivals if (other := tag(at, name)) is None or own & other]
-                yield from self._every(case, (parts[rival] for rival in rivals), False)
+                yield from self._every(case, [parts[rival] for rival in rivals], False)
 
     def _tag(self, shapes: list[Shape], name: str) -> frozenset[object] | None:
         """The values that a member can have in any of some objects, if they are listed."""
@@ -313,6 +327,19 @@ class Algebra:
                 for name, demand in clause.named.items()
             )
         )
+
+
+def _conjuncts(parts: Sequence[Formula]) -> list[Formula]:
+    """The parts, with each subschema that is only an "and" replaced by its own."""
+    pending, found, opened = list(reversed(parts)), [], set()
+    while pending:
+        part = pending.pop()
+        if isinstance(part, Schema) and part not in opened and isinstance(part.formula, AllOf):
+            opened.add(part)
+            pending += reversed(part.formula.parts)
+        else:
+            found.append(part)
+    return found
 
 
 def _kinds_to_try(formula: Formula) -> Iterable[Shape]:

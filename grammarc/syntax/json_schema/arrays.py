@@ -8,16 +8,12 @@ from itertools import product
 from typing import TYPE_CHECKING, NamedTuple
 
 from grammarc.grammar.expressions import MAX_COUNT, NOTHING, Expression, Graph, Text, choice, sequence
-from grammarc.syntax.json_schema.formulas import TRUE, Formula, InShape, Kinds, all_of, negate
-from grammarc.syntax.json_schema.numbers import few_numbers
+from grammarc.syntax.json_schema.diagrams import Filling, SlotFillings, selection_of
+from grammarc.syntax.json_schema.finite import finite_values
+from grammarc.syntax.json_schema.formulas import TRUE, Formula, all_of, negate
 from grammarc.syntax.json_schema.shapes import (
     ArrayShape,
-    BooleanShape,
-    NullShape,
-    NumberShape,
-    Shape,
     Span,
-    StringShape,
 )
 from grammarc.syntax.json_schema.spelling import repeated
 
@@ -42,16 +38,41 @@ def array_text(shape: ArrayShape, writer: ShapeWriter) -> Expression:
         shape = replace(shape, length=shape.length.meet(Span(0, len(shape.prefix))))
     if shape.length.is_empty:
         return NOTHING
-    values = None
-    if shape.unique and (shape.length.most is None or shape.length.most > 1):
-        values = _few_values(shape, writer)
-        if values is None:
-            writer.report(shape.unique.gap)
-    items = _tracked(shape, values, writer) if shape.tallies or values is not None else _plain(shape, writer)
+    items = _items(shape, writer)
     may_be_empty = not shape.length.least and not any(tally.count.least for tally in shape.tallies)
     space = writer.spelling.space
     filled = NOTHING if items is NOTHING else sequence(items, space, Text("]"))
     return sequence(Text("["), space, choice(Text("]") if may_be_empty else NOTHING, filled))
+
+
+def _items(shape: ArrayShape, writer: ShapeWriter) -> Expression:
+    """One item or more."""
+    if shape.unique and (shape.length.most is None or shape.length.most > 1):
+        formulas = (*shape.prefix, shape.rest)[: shape.length.most]
+        values = finite_values(formulas, writer.algebra, writer.limits.max_schema_cases)
+        if values is not None and len(values) < writer.limits.max_schema_cases.bit_length():
+            return _tracked(shape, values, writer)
+        is_a_set = all(
+            tally.count.least <= 1 and tally.count.most is None and not tally.start for tally in shape.tallies
+        )
+        if values is not None and shape.unique.must_differ and is_a_set and not shape.prefix:
+            return _distinct(shape, values, writer)
+        reason = "there are many values, and also a prefixItems, a count of contains or a not"
+        writer.report(shape.unique.gap if values is None else replace(shape.unique.gap, reason=reason))
+    return _tracked(shape, None, writer) if shape.tallies else _plain(shape, writer)
+
+
+def _distinct(shape: ArrayShape, values: list[Formula], writer: ShapeWriter) -> Expression:
+    """A selection with a slot for each value, and a clause for each `contains`."""
+    wanted = {index: tally.formula for index, tally in enumerate(shape.tallies) if tally.count.least}
+    slots = []
+    for value in values:
+        meets = [
+            index for index, formula in wanted.items() if writer.value(all_of(value, formula)) is not NOTHING
+        ]
+        text = writer.value(all_of(value, shape.rest, *(wanted[index] for index in meets)))
+        slots.append(SlotFillings([] if text is NOTHING else [Filling(text, frozenset(meets))]))
+    return selection_of(slots, frozenset(wanted), shape.length, writer.spelling.comma, writer)
 
 
 def _item(formula: Formula, index: int, writer: ShapeWriter) -> Expression:
@@ -121,24 +142,3 @@ def _tally_ways(shape: ArrayShape, state: _ArrayState, index: int) -> list[tuple
         return [(TRUE, count), (tally.formula, count + 1)]
     miss, match = (negate(tally.formula), count), (tally.formula, count + 1)
     return [miss, match] if count < tally.count.most else [miss]
-
-
-def _few_values(shape: ArrayShape, writer: ShapeWriter) -> list[Formula] | None:
-    """A formula for each value that an item can have, if a state for every subset of them is affordable."""
-    most = writer.limits.max_schema_cases.bit_length() - 1
-    singles: dict[Shape, None] = {}
-    for formula in (*shape.prefix, shape.rest)[: shape.length.most]:
-        for case in writer.algebra.cases(formula):
-            if isinstance(case, NullShape):
-                singles[case] = None
-            elif isinstance(case, BooleanShape):
-                singles.update((BooleanShape(frozenset({value})), None) for value in sorted(case.values))
-            elif isinstance(case, StringShape) and case.values is not None:
-                singles.update((StringShape(frozenset({value})), None) for value in sorted(case.values))
-            elif isinstance(case, NumberShape) and (numbers := few_numbers(case, most)) is not None:
-                singles.update((NumberShape(frozenset({value})), None) for value in numbers)
-            else:
-                return None
-    if len(singles) > most:
-        return None
-    return [all_of(Kinds(frozenset({type(single)})), InShape(single)) for single in singles]

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
-from enum import Enum, auto
+from enum import IntEnum, auto
 from fractions import Fraction
-from typing import NamedTuple
+from functools import cache
+from typing import NamedTuple, TypeAlias
 
 from grammarc.grammar.expressions import NOTHING, Expression, Ranges
 from grammarc.regular.dfa import Dfa
@@ -20,7 +21,7 @@ SAFE_DIGITS = 15
 _DIGITS = [(digit, ranges_of(digit)) for digit in "0123456789"]
 
 
-class _Phase(Enum):
+class _Phase(IntEnum):
     START = auto()
     ZERO = auto()
     WHOLE = auto()
@@ -114,10 +115,13 @@ class Divisor:
         return self.divides == (not remainder and state.zeros == self.zeros and state.tail in ("", "0"))
 
 
+_Divisions: TypeAlias = tuple[_Division | None, ...]
+
+
 class _NumberState(NamedTuple):
     phase: _Phase
     comparisons: tuple[_Comparison, ...]
-    divisions: tuple[_Division | None, ...]
+    divisions: _Divisions
     # Counted only where rounding could change divisibility.
     digits: int = 0
 
@@ -132,31 +136,36 @@ def decimals_between(
     bounds = [_Bound.of(end) for end in (low, high) if end is not None]
     counts = with_point and bool(divisors)
 
-    def after_digit(state: _NumberState, digit: str) -> _NumberState:
-        whole = state.phase in (_Phase.START, _Phase.WHOLE)
-        phase = _Phase.WHOLE if whole else _Phase.FRACTION
-        if state.phase is _Phase.START and digit == "0":
-            phase = _Phase.ZERO
+    # States are every mix of comparisons, divisions and digits, so each of those parts comes up often.
+    @cache
+    def compared(comparisons: tuple[_Comparison, ...], whole: bool, digit: str) -> tuple[_Comparison, ...]:
         compare = _Bound.after_whole_digit if whole else _Bound.after_fraction_digit
-        comparisons = tuple(compare(*pair, digit) for pair in zip(bounds, state.comparisons, strict=True))
-        digits = min(state.digits + (counts and phase is not _Phase.ZERO), SAFE_DIGITS + 1)
-        if digits > SAFE_DIGITS:
-            return _NumberState(phase, comparisons, state.divisions, digits)
+        return tuple(compare(*pair, digit) for pair in zip(bounds, comparisons, strict=True))
+
+    @cache
+    def divided(divisions: _Divisions, whole: bool, digit: str) -> _Divisions:
         divide = Divisor.after_whole_digit if whole else Divisor.after_fraction_digit
-        pairs = zip(divisors, state.divisions, strict=True)
-        return _NumberState(
-            phase, comparisons, tuple(old and divide(by, old, int(digit)) for by, old in pairs), digits
-        )
+        return tuple(old and divide(by, old, int(digit)) for by, old in zip(divisors, divisions, strict=True))
+
+    def after_digits(state: _NumberState) -> Iterator[tuple[Ranges, _NumberState]]:
+        phase, comparisons, divisions, read = state
+        whole = phase in (_Phase.START, _Phase.WHOLE)
+        usual, counted = _Phase.WHOLE if whole else _Phase.FRACTION, min(read + counts, SAFE_DIGITS + 1)
+        for digit, ranges in _DIGITS:
+            following, digits = (
+                (_Phase.ZERO, read) if digit == "0" and phase is _Phase.START else (usual, counted)
+            )
+            left = divisions if digits > SAFE_DIGITS else divided(divisions, whole, digit)
+            if None not in left:
+                yield ranges, _NumberState(following, compared(comparisons, whole, digit), left, digits)
 
     def after_point(state: _NumberState) -> _NumberState:
         comparisons = tuple(map(_Bound.after_point, bounds, state.comparisons))
         return state._replace(phase=_Phase.POINT, comparisons=comparisons)
 
     def successors(state: _NumberState) -> Iterator[tuple[Ranges, _NumberState]]:
-        if None in state.divisions:
-            return
         if state.phase is not _Phase.ZERO:
-            yield from ((ranges, after_digit(state, digit)) for digit, ranges in _DIGITS)
+            yield from after_digits(state)
         if with_point and state.phase in (_Phase.ZERO, _Phase.WHOLE):
             yield ranges_of("."), after_point(state)
 

@@ -206,7 +206,7 @@ class KeywordReader:
             tallies = (Tally(self.schema(node, "contains"), count),)
         unique = None
         if "uniqueItems" in keywords and expect(node, "uniqueItems", bool, "true or false"):
-            gap = Gap(node, "uniqueItems", "the items are not from a short list of plain values")
+            gap = Gap(node, "uniqueItems", "the items are not from a finite set of values")
             unique = Uniqueness(must_differ=True, gap=gap)
         if prefix or rest is not TRUE or length is not ANY_COUNT or tallies or unique:
             yield InShape(ArrayShape(prefix, rest, length, tallies, unique))

@@ -11,19 +11,25 @@ the object must meet before it closes: `a` is absent, or `b` is.
 
 A grammar cannot tell whether two unlisted keys are the same, and a parser keeps only the last of equal keys.
 So a region counts once towards a minimum size, and only its last member can meet a clause.
+
+A state for each set of floating keys, unmet clauses and counts can be far too many. Then, and for more than a
+few keys in any order, the object is a selection instead (see `diagrams`), which keeps those in its frame.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from itertools import count
 from typing import TYPE_CHECKING, NamedTuple
 
 from grammarc.grammar.expressions import EMPTY, NOTHING, Expression, Text, choice, sequence
+from grammarc.syntax.json_schema.diagrams import Filling, SlotFillings, may_be_empty, selection_of
 from grammarc.syntax.json_schema.formulas import Formula, all_of, negate
 from grammarc.syntax.json_schema.members import MemberLayout, Slot
 from grammarc.syntax.json_schema.overlaps import SortedKeys, member_text
-from grammarc.syntax.json_schema.shapes import ObjectShape, Span, listed_values
+from grammarc.syntax.json_schema.shapes import ArrayShape, ObjectShape, Span, listed_values
 from grammarc.syntax.json_schema.spelling import repeated
 
 if TYPE_CHECKING:
@@ -34,7 +40,12 @@ _MAX_FLOATING = 4
 # Any later key may follow an optional one, which is quadratic once determinized. So a run of optional keys
 # is cut into rules of this many, each ending in a call of the next.
 _LONGEST_RUN = 32
+_SPARE_STATES, _STATES_PER_KEY = 1_000, 4
 _OPEN, _BEFORE_KEY, _AFTER_VALUE, _CLOSED = range(4)
+
+
+class _TooManyStates(Exception):
+    pass
 
 
 class _Held(NamedTuple):
@@ -115,9 +126,10 @@ class _ObjectGraph:
         self._regions = layout.regions
         self._required = frozenset(shape.required)
         self._floating = list(layout.mentioned) if len(layout.mentioned) <= _MAX_FLOATING else []
-        if len(self._slots) <= writer.spelling.style.any_order_up_to:
+        if writer.spelling.style.key_order == "any":
             self._floating = list(self._slots)
-        self._ordered = [name for name in self._slots if name not in self._floating]
+        floating = set(self._floating)
+        self._ordered = [name for name in self._slots if name not in floating]
         self._ways: dict[tuple[str | int, frozenset[int]], list[_MemberText]] = {}
         self._regions_count_once = True
         self._cuts = set(_cuts(self._ordered, self._required))
@@ -139,7 +151,7 @@ class _ObjectGraph:
                 elif name not in self._required:
                     self._met_by_absence.setdefault(name, set()).add(index)
                     self._last_chance[index] = max(self._last_chance[index], positions[name])
-                    if name not in self._floating:
+                    if name not in floating:
                         self._last_absence[index] = max(self._last_absence[index], positions[name])
         for slot in (*self._slots.values(), *self._regions):
             position = positions[slot.keys] if isinstance(slot.keys, str) else len(self._ordered)
@@ -160,10 +172,47 @@ class _ObjectGraph:
             else:
                 self._writer.note(replace(gap, reason=f"{gap.reason}, so they count as one"))
         room = None if most is None else most - len(self._required)
-        return self._graph(_ObjectState(_OPEN, unmet=frozenset(self._unmet), lacking=lacking, room=room))
+        style = self._writer.spelling.style
+        if style.key_order == "schema" or len(self._slots) <= style.unrolled_keys:
+            with suppress(_TooManyStates):
+                return self._graph(
+                    _ObjectState(_OPEN, unmet=frozenset(self._unmet), lacking=lacking, room=room)
+                )
+        slot_count = len(self._slots) + len(self._regions)
+        return self._selection(Span(least if self._regions_count_once else min(least, slot_count), most))
+
+    def _selection(self, size: Span) -> Expression:
+        unmet, notation = frozenset(self._unmet), self._notation
+
+        def fillings(slot: Slot) -> list[Filling]:
+            ways = self._find_ways(slot, sorted(unmet.intersection(slot.demands)), apart=True)
+            return [Filling(way.text, way.implied | way.chosen) for way in ways]
+
+        slots = [
+            SlotFillings(
+                fillings(self._slots[name]),
+                None if name in self._required else frozenset(self._met_by_absence.get(name, ())),
+            )
+            for name in (*self._ordered, *self._floating)
+        ]
+        for region in map(fillings, self._regions):
+            # A selection cannot count both keys and members while a region's last member may yet change.
+            is_once = len(region) > 1 and size.least > 1 and size.most is not None
+            if is_once and (gap := self._shape.sized_by):
+                self._writer.note(replace(gap, reason=f"{gap.reason}, so some may come only once"))
+            slots.append(SlotFillings(region, is_repeatable=not is_once))
+        members = selection_of(slots, unmet, size, notation.separator, self._writer, len(self._ordered))
+        return choice(
+            notation.empty_ending if may_be_empty(slots, unmet, size) else NOTHING,
+            NOTHING if members is NOTHING else sequence(members, notation.ending),
+        )
 
     def _graph(self, start: _ObjectState) -> Expression:
+        visited = count()
+
         def successors(state: _ObjectState) -> Iterable[tuple[Expression, _ObjectState]]:
+            if start.place == _OPEN and next(visited) > _SPARE_STATES + _STATES_PER_KEY * len(self._slots):
+                raise _TooManyStates
             if (
                 state.position in self._cuts
                 and state != start
@@ -264,7 +313,8 @@ class _ObjectGraph:
             self._ways[key, clauses] = list(self._find_ways(slot, sorted(clauses)))
         return self._ways[key, clauses]
 
-    def _find_ways(self, slot: Slot, clauses: list[int]) -> Iterator[_MemberText]:
+    def _find_ways(self, slot: Slot, clauses: list[int], apart: bool = False) -> Iterator[_MemberText]:
+        """With `apart`, as few texts as may be have two ways, as a selection would follow both."""
         writer, algebra = self._writer, self._writer.algebra
         implied = frozenset(
             c for c in clauses if algebra.is_empty(all_of(slot.value, negate(slot.demands[c])))
@@ -281,10 +331,13 @@ class _ObjectGraph:
                     if not algebra.is_empty(part := all_of(cell, condition))
                 ]
                 writer.afford(len(cells), "a property that many alternatives constrain")
-        is_listed = all(listed_values(case) for case in algebra.cases(slot.value))
+        cases = algebra.cases(slot.value)
+        is_exact = all(map(listed_values, cases)) or (
+            apart and not any(isinstance(case, ObjectShape | ArrayShape) for case in cases)
+        )
         for cell, chosen in cells:
             # Meeting further clauses is harmless, and ruling it out would add keys to inner objects.
-            formula = cell if is_listed else all_of(slot.value, *(slot.demands[clause] for clause in chosen))
+            formula = cell if is_exact else all_of(slot.value, *(slot.demands[clause] for clause in chosen))
             if (text := self._notation.member(slot, formula)) is not NOTHING:
                 yield _MemberText(text, implied, frozenset(chosen))
 

@@ -43,14 +43,17 @@ class Style:
 
     whitespace: str = "flexible"
     closed_objects: bool = False
-    # The keys of an object that lists at most this many may come in any order.
-    any_order_up_to: int = 0
+    key_order: str = "schema"
+    # In any order, an object with at most this many listed keys has a state for each set of them.
+    unrolled_keys: int = 3
     # Integers are digits only, although since draft 6 `1.0` is an integer too.
     bare_integers: bool = False
 
     def __post_init__(self) -> None:
         if self.whitespace not in ("flexible", "compact"):
             raise ArgumentError(f'whitespace must be "flexible" or "compact", not {self.whitespace!r}')
+        if self.key_order not in ("schema", "any"):
+            raise ArgumentError(f'key_order must be "schema" or "any", not {self.key_order!r}')
 
 
 class RuleTable:

@@ -93,6 +93,11 @@ class ShapeWriter:
         if cases > max(1, self.limits.max_schema_cases):
             raise limit_error(self.limits, "max_schema_cases", what)
 
+    def spend(self, states: int) -> None:
+        self._states += states
+        if self._states > self.limits.max_states:
+            raise limit_error(self.limits, "max_states", "the schema")
+
     def graph(
         self,
         start: State,
@@ -110,9 +115,7 @@ class ShapeWriter:
                         states.append(target)
                     edges.append((source, label, numbers[target]))
             self.afford(len(states) // _STATES_PER_CASE - allowance, what)
-        self._states += len(edges)
-        if self._states > self.limits.max_states:
-            raise limit_error(self.limits, "max_states", "the schema")
+        self.spend(len(edges))
         return Graph(tuple(edges), frozenset(at for at, state in enumerate(states) if accepts(state)))
 
     def _body(self, shape: Shape) -> Expression:

@@ -36,10 +36,13 @@ class Limits:
             object.__setattr__(self, field.name, whole_number(field.name, getattr(self, field.name)))
 
 
+_DEFAULTS = Limits()
+
+
 def checked_limits(limits: Limits | None) -> Limits:
     if limits is not None and not isinstance(limits, Limits):
         raise ArgumentError(f"limits must be a grammarc.Limits, not {type(limits).__name__}")
-    return limits or Limits()
+    return limits or _DEFAULTS
 
 
 def limit_error(limits: Limits, name: str, what: str) -> LimitError:

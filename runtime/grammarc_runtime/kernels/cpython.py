@@ -12,11 +12,9 @@ from typing import Any
 
 from llvmlite import binding, ir
 from numba import types
-from numba.core.ccallback import CFunc
 from numba.extending import intrinsic
 
 from grammarc_runtime.kernels import jit
-from grammarc_runtime.kernels.cache import attach_cache
 from grammarc_runtime.kernels.records import record_reader
 
 _WORD = types.int64
@@ -106,10 +104,7 @@ def native_method(owner: type, front: Callable[..., int], like: Callable[..., An
     `front(self, arguments, count, keyword names)` returns a new reference, or 0 with an exception set.
     CPython has checked that `self` is an `owner`.
     """
-    compiled: Any = CFunc(front, (_FASTCALL.args, _FASTCALL.return_type), locals={}, options=jit.OPTIONS)
-    if jit.IS_CACHED:
-        attach_cache(compiled, front)
-    compiled.compile()
+    compiled = jit.callback(front, _FASTCALL)
     parameters = [each.replace(annotation=each.empty) for each in inspect.signature(like).parameters.values()]
     doc = f"{like.__name__}(${str(inspect.Signature(parameters))[1:]}\n--\n\n{like.__doc__}"
     definition = _MethodDefinition(

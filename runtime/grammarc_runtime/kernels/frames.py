@@ -1,11 +1,11 @@
-"""Frames, plain and counted (see `tables`)."""
+"""Frames: plain, counted, and of selections (see `tables`)."""
 
 from __future__ import annotations
 
 from grammarc_runtime.kernels.containers import intern_list, refill
 from grammarc_runtime.kernels.jit import inner
 from grammarc_runtime.kernels.machine import Machine
-from grammarc_runtime.tokens.tables import NOT_COUNTED, UNBOUNDED, UNREACHABLE
+from grammarc_runtime.tokens.tables import FIRST_SELECTION, NOT_COUNTED, UNBOUNDED, UNREACHABLE
 
 
 @inner
@@ -33,6 +33,17 @@ def make_frame(machine: Machine, state: int, required: int, allowed: int) -> int
 
 
 @inner
+def is_selecting(allowed: int) -> bool:
+    """In a selection's frame, the place of the calls allowed is taken by a turn (see `selecting`)."""
+    return allowed <= FIRST_SELECTION
+
+
+@inner
+def turn_of(allowed: int) -> int:
+    return FIRST_SELECTION - allowed
+
+
+@inner
 def after_call(count: int) -> int:
     return count - 1 if 0 < count < UNBOUNDED else count
 
@@ -53,7 +64,9 @@ def clamp_frame(machine: Machine, frame: int, horizon: int) -> int:
 @inner
 def frame_distance(machine: Machine, frame: int) -> int:
     """The fewest symbols to the end of the frame's rule. An UNBOUNDED minimum counts as one call."""
-    state, required, _ = unpack_frame(machine, frame)
+    state, required, allowed = unpack_frame(machine, frame)
+    if is_selecting(allowed):
+        return machine.selecting.distance[turn_of(allowed)]
     distance: int = machine.automaton.distance[state]
     if required == UNBOUNDED:
         required = 1

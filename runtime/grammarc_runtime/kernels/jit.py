@@ -58,6 +58,19 @@ def inner(function: Function) -> Function:
     return function
 
 
+def callback(function: Callable[..., int], signature: Any) -> Any:
+    """Compile a function now, to be called as C calls one, at the result's `address`."""
+    from numba.core import ccallback, sigutils
+
+    compiled: Any = ccallback.CFunc(
+        function, sigutils.normalize_signature(signature), locals={}, options=OPTIONS
+    )
+    if IS_CACHED:
+        attach_cache(compiled, function)
+    compiled.compile()
+    return compiled
+
+
 @cache
 def argument_types(dispatcher: Any) -> tuple[Any, ...]:
     """Numba's types for the annotations of a kernel."""

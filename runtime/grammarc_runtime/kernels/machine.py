@@ -39,6 +39,29 @@ class Stacks:
     frame: Int64Vector
 
 
+class Selecting:
+    """See `selecting`."""
+
+    solver: int
+    # Each is (selection, position, lacking, room), and then its members. Its turns begin at `first_turn`.
+    progress: Lists
+    first_turn: Int32Vector
+    # For each turn: the progress that it is taken from, its member and callee, the distance after it, and
+    # the progress that it leads to, once that is known.
+    origin: Int32Vector
+    member: Int32Vector
+    callee: Int32Vector
+    distance: Int64Vector
+    reached: Int32Vector
+    # Scratch space for `finishes`.
+    key: Int64Vector
+    held: Int32Vector
+    costs: Int64Vector
+    rest: Int64Vector
+    before: Int64Vector
+    totals: Int64Vector
+
+
 class Table:
     """`MaskTable`, able to grow."""
 
@@ -179,6 +202,8 @@ class Memo:
     recipes: Int64Vector
     pending: Keys
     token_sets: Int64Vector
+    farthest: int
+    lacks_entries: int
     patched_words: Int32Vector
     rows: FreshRows
     shortest: Shortest
@@ -198,6 +223,7 @@ class Machine:
     # Roughly the trie nodes visited and items handled: a clock that reads the same on every run.
     work: int
     stacks: Stacks
+    selecting: Selecting
     table: Table
     walks: Walks
     memo: Memo
@@ -211,6 +237,7 @@ def bytes_used(machine: Machine) -> int:
     """Roughly the memory of everything that grows without a bound of its own."""
     stacks, table, memo = machine.stacks, machine.table, machine.memo
     parser = list_bytes(stacks.sets) + list_bytes(stacks.counted_frames) + 36 * stacks.distance.size
+    parser += list_bytes(machine.selecting.progress) + 24 * machine.selecting.origin.size
     remembered = 24 * memo.move_target.size + 8 * memo.recipes.size
     remembered += 40 * memo.shortest.stack.size + 100 * memo.endings.target.size
     masks = list_bytes(table.token_sets) + list_bytes(table.exit_sets) + 4 * table.bases.size

@@ -22,10 +22,12 @@ from grammarc_runtime.kernels.containers import (
     refill,
     sort_unique,
 )
-from grammarc_runtime.kernels.frames import clamp_frame, frame_distance
+from grammarc_runtime.kernels.frames import clamp_frame, frame_distance, is_selecting, unpack_frame
 from grammarc_runtime.kernels.jit import Int32Rows, Int64Rows, inner, kernel
 from grammarc_runtime.kernels.machine import UNKNOWN, Machine, machine_at
+from grammarc_runtime.kernels.parsing import intern_stacks
 from grammarc_runtime.kernels.records import view
+from grammarc_runtime.kernels.selecting import calls_from, frame_of_turn, may_end, turns_of
 from grammarc_runtime.tokens.tables import (
     BOTTOM_STATE,
     LONE_BYTE_COST,
@@ -56,35 +58,61 @@ def _rank_of(machine: Machine, tokens: int) -> int:
 
 
 @inner
+def _use_entry(machine: Machine, exits: int, frame: int, distance: int) -> int:
+    """Add an entry's tokens to the recipe, and return its exit set. `distance` is that beneath the frame."""
+    table, memo = machine.table, machine.memo
+    key = pair(exits, clamp_frame(machine, frame, machine.longest_token))
+    entry = find_key(table.entries, key)
+    if entry == ABSENT:
+        if not table.complete:
+            add_key(table.wanted, key)
+            memo.lacks_entries = 1
+        return NO_EXITS
+    tokens = table.entry_tokens[entry]
+    if tokens != NO_TOKENS:
+        push(memo.token_sets, pair(_rank_of(machine, tokens), tokens))
+        memo.farthest = max(
+            memo.farthest, frame_distance(machine, frame) + distance + table.entry_rise[entry]
+        )
+    return table.entry_exits[entry]
+
+
+@inner
+def _use_selection(machine: Machine, exits: int, frame: int, beneath: int) -> None:
+    """A selection's frame has no entries. It makes each of its calls, and the callees' entries serve."""
+    stacks, selecting = machine.stacks, machine.selecting
+    state, _, allowed = unpack_frame(machine, frame)
+    first, end = turns_of(machine, allowed)
+    if exits != ROOT_EXITS and may_end(machine, state, first):
+        add_key(machine.memo.pending, pair(beneath, exits))
+    for turn in calls_from(machine, state, first, end):
+        start = machine.automaton.callee_state[selecting.callee[turn]]
+        next_exits = _use_entry(machine, exits, start, selecting.distance[turn] + stacks.distance[beneath])
+        if next_exits != NO_EXITS:
+            refill(stacks.gathered, 1, pair(frame_of_turn(machine, state, first, turn), beneath))
+            add_key(machine.memo.pending, pair(intern_stacks(machine, stacks.gathered), next_exits))
+
+
+@inner
 def make_recipe(machine: Machine, state: int) -> int:
     """Return the recipe's offset, or UNKNOWN after listing the entries that the table still lacks."""
-    table, memo, sets = machine.table, machine.memo, machine.stacks.sets
-    memo.token_sets.size = 0
+    memo, sets, visited = machine.memo, machine.stacks.sets, 0
+    memo.token_sets.size, memo.farthest, memo.lacks_entries = 0, -1, 0
     clear_keys(memo.pending)
     add_key(memo.pending, pair(state, ROOT_EXITS))
-    visited, farthest, lacking = 0, -1, False
     while visited < memo.pending.keys.size:
         stack_set, exits = high_of(memo.pending.keys[visited]), low_of(memo.pending.keys[visited])
         visited += 1
         for index in range(sets.starts[stack_set], sets.starts[stack_set + 1]):
             frame, beneath = high_of(sets.values[index]), low_of(sets.values[index])
-            if frame == BOTTOM_STATE:
-                continue
-            key = pair(exits, clamp_frame(machine, frame, machine.longest_token))
-            entry = find_key(table.entries, key)
-            if entry == ABSENT:
-                if not table.complete:
-                    add_key(table.wanted, key)
-                    lacking = True
-                continue
-            tokens = table.entry_tokens[entry]
-            if tokens != NO_TOKENS:
-                push(memo.token_sets, pair(_rank_of(machine, tokens), tokens))
-                distance = frame_distance(machine, frame) + machine.stacks.distance[beneath]
-                farthest = max(farthest, distance + table.entry_rise[entry])
-            if table.entry_exits[entry] != NO_EXITS:
-                add_key(memo.pending, pair(beneath, table.entry_exits[entry]))
-    return UNKNOWN if lacking else store_recipe(machine, state, farthest)
+            _, _, allowed = unpack_frame(machine, frame)
+            if is_selecting(allowed):
+                _use_selection(machine, exits, frame, beneath)
+            elif frame != BOTTOM_STATE:
+                next_exits = _use_entry(machine, exits, frame, machine.stacks.distance[beneath])
+                if next_exits != NO_EXITS:
+                    add_key(memo.pending, pair(beneath, next_exits))
+    return UNKNOWN if memo.lacks_entries else store_recipe(machine, state, memo.farthest)
 
 
 @inner

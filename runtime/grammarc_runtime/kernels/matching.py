@@ -34,6 +34,7 @@ from grammarc_runtime.kernels.parsing import (
     step,
     unite,
 )
+from grammarc_runtime.kernels.selecting import begin_selections
 from grammarc_runtime.tokens.tables import BOTTOM_STATE, NO_CLASS, Bytes
 
 # What `move` returns besides a parser state, or DEAD for a token that is not allowed.
@@ -77,6 +78,7 @@ def begin(address: int) -> int:
     """Prepare a new machine, and return the parser state before any text."""
     machine = machine_at(address)
     _make_room_for_steps(machine)
+    begin_selections(machine)
     items = machine.stacks.items
     intern_stacks(machine, items)
     for beneath in range(ENDED_BY_NAME):

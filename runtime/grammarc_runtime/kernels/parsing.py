@@ -22,12 +22,22 @@ from grammarc_runtime.kernels.frames import (
     frame_distance,
     has_symbol,
     is_counted,
+    is_selecting,
     make_frame,
     unpack_frame,
 )
 from grammarc_runtime.kernels.jit import inner
 from grammarc_runtime.kernels.machine import BOTTOM, DEAD, Machine
 from grammarc_runtime.kernels.records import Int64Vector
+from grammarc_runtime.kernels.selecting import (
+    AFTER,
+    BEFORE,
+    MEMBERS,
+    calls_from,
+    frame_of_turn,
+    may_end,
+    turns_of,
+)
 from grammarc_runtime.tokens.tables import BOTTOM_STATE, NOT_COUNTED, TAIL_CALL, UNBOUNDED, UNREACHABLE
 
 _ITEM_WORK = 4
@@ -117,7 +127,7 @@ def _join_counts(machine: Machine, items: Int64Vector, first: int) -> None:
         item, beneath = items[index], low_of(items[last])
         state, required, allowed = unpack_frame(machine, high_of(items[last]))
         next_state, next_required, next_allowed = unpack_frame(machine, high_of(item))
-        alike = low_of(item) == beneath and next_state == state
+        alike = low_of(item) == beneath and next_state == state and not is_selecting(allowed)
         if alike and next_allowed <= allowed:
             continue
         if alike and next_required <= allowed + 1 and _can_widen(machine, high_of(items[last])):
@@ -140,8 +150,8 @@ def _normalize(machine: Machine, items: Int64Vector) -> None:
     if items.size - first_counted < 2:
         return
     for index in range(first_counted, items.size):
-        _, required, _ = unpack_frame(machine, high_of(items[index]))
-        if required == 0 or _can_widen(machine, high_of(items[index])):
+        _, required, allowed = unpack_frame(machine, high_of(items[index]))
+        if not is_selecting(allowed) and (required == 0 or _can_widen(machine, high_of(items[index]))):
             _join_counts(machine, items, first_counted)
             return
 
@@ -176,20 +186,38 @@ def _settle(machine: Machine) -> None:
         item = stacks.moved[index]
         index += 1
         state, required, allowed = unpack_frame(machine, high_of(item))
-        if required == 0 and automaton.final[state]:
-            if stacks.visited[low_of(item)] != stacks.closures:
-                stacks.visited[low_of(item)] = stacks.closures
-                append_list(stacks.moved, stacks.sets, low_of(item))
-            no_edges = automaton.edge_starts[state] == automaton.edge_starts[state + 1]
-            if allowed == 0 or (
-                no_edges and automaton.call_starts[state] == automaton.call_starts[state + 1]
-            ):
-                continue
-        push(stacks.items, item)
+        ends, reads_on = required == 0 and automaton.final[state] != 0, True
+        if is_selecting(allowed):
+            first, end = turns_of(machine, allowed)
+            ends, reads_on = may_end(machine, state, first), end > first + MEMBERS
+            # Whatever order its members came in, one progress has one frame.
+            turn = first + (AFTER if automaton.final[state] else BEFORE)
+            item = pair(frame_of_turn(machine, state, first, turn), low_of(item))
+        elif ends:
+            has_edges = automaton.edge_starts[state] < automaton.edge_starts[state + 1]
+            reads_on = allowed != 0 and (
+                has_edges or automaton.call_starts[state] < automaton.call_starts[state + 1]
+            )
+        if ends and stacks.visited[low_of(item)] != stacks.closures:
+            stacks.visited[low_of(item)] = stacks.closures
+            append_list(stacks.moved, stacks.sets, low_of(item))
+        if reads_on:
+            push(stacks.items, item)
     machine.work += _ITEM_WORK * stacks.moved.size
     if stacks.items.size > 1:
         _normalize(machine, stacks.items)
         _merge_equal_frames(machine)
+
+
+@inner
+def _queue_call(machine: Machine, callee: int, back: int, beneath: int) -> None:
+    heap_push(machine.stacks.call_queue, pair(callee, machine.stacks.callers.size))
+    push(machine.stacks.callers, pair(back, beneath))
+
+
+@inner
+def _can_begin(machine: Machine, callee: int, symbol: int) -> bool:
+    return has_symbol(machine, machine.automaton.first[machine.automaton.callee_state[callee]], symbol)
 
 
 @inner
@@ -199,6 +227,17 @@ def _expand(machine: Machine, frame: int, beneath: int, symbol: int) -> None:
     state, required, allowed = unpack_frame(machine, frame)
     if not has_symbol(machine, automaton.first[state], symbol):
         return
+    if is_selecting(allowed):
+        first, end = turns_of(machine, allowed)
+        for turn in calls_from(machine, state, first, end):
+            if _can_begin(machine, machine.selecting.callee[turn], symbol):
+                _queue_call(
+                    machine,
+                    machine.selecting.callee[turn],
+                    frame_of_turn(machine, state, first, turn),
+                    beneath,
+                )
+        return
     for edge in range(automaton.edge_starts[state], automaton.edge_starts[state + 1]):
         if automaton.edge_low[edge] > symbol:
             break
@@ -206,14 +245,13 @@ def _expand(machine: Machine, frame: int, beneath: int, symbol: int) -> None:
             push(stacks.moved, pair(automaton.edge_target[edge], beneath))
     for call in range(automaton.call_starts[state], automaton.call_starts[state + 1]):
         callee, back = automaton.call_callee[call], automaton.call_return[call]
-        if not has_symbol(machine, automaton.first[automaton.callee_state[callee]], symbol):
+        if not _can_begin(machine, callee, symbol):
             continue
         if allowed != NOT_COUNTED and back != TAIL_CALL:
             if allowed <= automaton.calls_needed[back]:
                 continue
             back = make_frame(machine, back, after_call(required), after_call(allowed))
-        heap_push(stacks.call_queue, pair(callee, stacks.callers.size))
-        push(stacks.callers, pair(back, beneath))
+        _queue_call(machine, callee, back, beneath)
 
 
 @inner

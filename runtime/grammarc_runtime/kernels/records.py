@@ -287,6 +287,16 @@ def _reallocate(typing_context: Any, vector: Any, capacity: Any) -> Any:
     return types.none(vector, types.int64), generate
 
 
+def _call_with_record(typing_context: Any, address: Any, record: Any, number: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        function = builder.inttoptr(values[0], ir.FunctionType(_INT64, [_INT64, _INT64]).as_pointer())
+        return builder.call(function, [builder.ptrtoint(values[1], _INT64), values[2]])
+
+    return types.int64(types.int64, record, types.int64), generate
+
+
+call_with_record = intrinsic(_call_with_record)
+"""`call_with_record(address, record, number)`: call the C function there, with the record's address."""
 int32_matrix = intrinsic(_int32_matrix)
 """`int32_matrix(address, rows, columns)`: the contiguous array that lies there."""
 view = intrinsic(_view)

@@ -16,7 +16,8 @@ from grammarc_runtime.masks.validation import Invalid, validate_tables, validate
 from grammarc_runtime.tokens.tables import DTYPES, Automaton, MaskTable
 from grammarc_runtime.tokens.vocabulary import Vocabulary
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_SINCE_VERSION_2 = ("selections", "selection_members", "selection_arcs")
 MAGIC = b"\x89GRC\r\n\x1a\n"
 # Magic, format version, length of the description, length of the file, checksum of what follows.
 HEADER = struct.Struct("<8sIIQ16s")
@@ -53,8 +54,13 @@ _TOKEN_ARRAYS: dict[str, np.dtype[Any]] = {
 _ARRAYS = {**_TOKEN_ARRAYS, **_AUTOMATON_ARRAYS, **_TABLE_ARRAYS}
 
 
+def version_of(contents: Contents) -> int:
+    """The oldest that can hold them, so that older runtimes still read what they can."""
+    return FORMAT_VERSION if contents.automaton.selections.size else 1
+
+
 def encode(contents: Contents) -> bytes:
-    vocabulary = contents.vocabulary
+    vocabulary, version = contents.vocabulary, version_of(contents)
     arrays = {
         "token_text": vocabulary.text_array,
         "token_offsets": vocabulary.offsets,
@@ -67,20 +73,22 @@ def encode(contents: Contents) -> bytes:
         "special_tokens": dict(vocabulary.special_tokens),
         "start": contents.automaton.start,
         "complete": contents.table.complete,
-        "lengths": {name: array.size for name, array in arrays.items()},
+        "lengths": {
+            name: array.size for name, array in arrays.items() if version > 1 or name not in _SINCE_VERSION_2
+        },
     }
     text = json.dumps(description, separators=(",", ":")).encode()
     body = bytearray(text)
     for name, dtype in _ARRAYS.items():
         body += bytes(-(HEADER.size + len(body)) % ALIGNMENT)
         body += arrays[name].astype(dtype.newbyteorder("<"), copy=False).tobytes()
-    return seal(body, len(text))
+    return seal(body, len(text), version)
 
 
-def seal(body: bytes | bytearray, description_length: int) -> bytes:
+def seal(body: bytes | bytearray, description_length: int, version: int = FORMAT_VERSION) -> bytes:
     """The body behind its header."""
     checksum = xxhash.xxh3_128_digest(body, seed=description_length)
-    return HEADER.pack(MAGIC, FORMAT_VERSION, description_length, HEADER.size + len(body), checksum) + body
+    return HEADER.pack(MAGIC, version, description_length, HEADER.size + len(body), checksum) + body
 
 
 def decode(data: bytes, name: str) -> Contents:
@@ -129,8 +137,9 @@ def _decode_body(data: bytes, description_length: int) -> Contents:
     except (ValueError, RecursionError):
         raise Invalid("its description is not JSON") from None
     arrays: dict[str, NDArray[Any]] = {}
+    lengths = dict.fromkeys(_SINCE_VERSION_2, 0) | _field(description, "lengths", dict)
     for name, dtype in _ARRAYS.items():
-        length = _field(_field(description, "lengths", dict), name, int)
+        length = _field(lengths, name, int)
         offset += -offset % ALIGNMENT
         if length < 0 or offset + length * dtype.itemsize > len(data):
             raise Invalid(f"{name} does not fit")

@@ -19,6 +19,7 @@ from grammarc_runtime.base.limits import Limits
 from grammarc_runtime.base.progress import progress_bar
 from grammarc_runtime.masks.engine import Engine
 from grammarc_runtime.tokens.tables import (
+    FIRST_SELECTION,
     NOT_COUNTED,
     TAIL_CALL,
     UNBOUNDED,
@@ -79,7 +80,7 @@ def _rule_starts(automaton: Automaton) -> Int64s:
 def _counted_frames(automaton: Automaton, horizon: int) -> Iterator[tuple[int, int, int]]:
     """Each counted frame that a call can return to, clamped as `kernels.frames.clamp_frame` does."""
     rule_starts, seen = _rule_starts(automaton), set()
-    for callee in np.flatnonzero(automaton.callee_maximum != NOT_COUNTED):
+    for callee in np.flatnonzero(automaton.callee_maximum > NOT_COUNTED):
         start = int(automaton.callee_state[callee])
         end = rule_starts[np.searchsorted(rule_starts, start) + 1]
         returns = np.unique(automaton.call_return[automaton.call_starts[start] : automaton.call_starts[end]])
@@ -107,7 +108,10 @@ def _clamped_counts(minimum: int, maximum: int, horizon: int, margin: int) -> It
 
 
 class _Frames:
-    """The frames of each state: those of `counted`, which is sorted, for a counted one, and else itself."""
+    """The frames of each state: those of `counted`, which is sorted, for a counted one, and else itself.
+
+    A selection's states have none. What comes to one goes on to the starts of its callees.
+    """
 
     def __init__(self, automaton: Automaton, counted: Int64s) -> None:
         self._automaton, self.counted = automaton, counted
@@ -123,6 +127,12 @@ class _Frames:
         )
         self._first = np.where(is_counted, states + np.cumsum(counts) - counts, np.arange(states))
         self._count = np.where(is_counted, counts, 1)
+        self._is_selecting = np.zeros(states, bool)
+        selection_starts = automaton.callee_state[automaton.callee_maximum <= FIRST_SELECTION]
+        self._is_selecting[selection_starts] = self._is_selecting[selection_starts + 1] = True
+        # For each call: the state that makes it, and the one that it enters.
+        self._calling = np.repeat(np.arange(states), np.diff(automaton.call_starts))
+        self._called = automaton.callee_state[automaton.call_callee]
 
     def on_top(self) -> Int64s:
         """Those that can be on top of a stack between tokens."""
@@ -130,16 +140,32 @@ class _Frames:
         entered = np.zeros(automaton.final.size, bool)
         entered[automaton.start] = entered[automaton.edge_target] = True
         entered[automaton.call_return[automaton.call_return != TAIL_CALL]] = True
+        entered[self._called[self._is_selecting[self._calling]]] = True
         reads_on = np.diff(automaton.edge_starts) + np.diff(automaton.call_starts) > 0
         return self._of(np.flatnonzero(entered & reads_on))
 
     def call_sites(self) -> CallSites:
-        automaton, rule_of_state = self._automaton, self._rule_of_state
-        called = rule_of_state[automaton.callee_state[automaton.call_callee]]
-        calling = np.repeat(rule_of_state, np.diff(automaton.call_starts))
-        is_tail = automaton.call_return == TAIL_CALL
-        return_starts, returns = self._by_rule(called[~is_tail], automaton.call_return[~is_tail])
-        tail_starts, tail_callers = self._by_rule(called[is_tail], calling[is_tail])
+        rule_of_state, backs, is_selecting = (
+            self._rule_of_state,
+            self._automaton.call_return,
+            self._is_selecting,
+        )
+        # Each state of a selection counts as one more rule. Whatever returns to that state is its tail call.
+        extra_rule = self._rules + np.cumsum(is_selecting) - 1
+        called, rules = rule_of_state[self._called], int(extra_rule[-1]) + 1
+        is_tail, selects = backs == TAIL_CALL, is_selecting[self._calling]
+        ends = np.flatnonzero(is_selecting & (self._automaton.final != 0))
+        return_starts, returns = _by_rule(
+            rules,
+            (called[~is_tail], backs[~is_tail]),
+            (extra_rule[self._calling[selects]], self._called[selects]),
+        )
+        tail_starts, tail_callers = _by_rule(
+            rules,
+            (called[is_tail], rule_of_state[self._calling[is_tail]]),
+            (called[selects], extra_rule[backs[selects]]),
+            (extra_rule[ends], rule_of_state[ends]),
+        )
         frames_before = np.concatenate([[0], np.cumsum(self._count[returns])])
         arrays = (rule_of_state, frames_before[return_starts], self._of(returns), tail_starts, tail_callers)
         return CallSites(*(array.astype(np.int32) for array in arrays))
@@ -149,7 +175,8 @@ class _Frames:
         shifts: Int64s = np.repeat(self._first[states] - (np.cumsum(counts) - counts), counts)
         return shifts + np.arange(shifts.size)
 
-    def _by_rule(self, rules: Int64s, values: NDArray[Any]) -> tuple[Int64s, Int64s]:
-        """Where each rule's distinct values start, and all of them, end to end."""
-        pairs = np.unique(rules << 32 | values)
-        return np.searchsorted(pairs >> 32, np.arange(self._rules + 1)), pairs & 0xFFFFFFFF
+
+def _by_rule(count: int, *pairs: tuple[Int64s, NDArray[Any]]) -> tuple[Int64s, Int64s]:
+    """From arrays of rules and of values: where each rule's distinct values start, and all of those."""
+    both = np.unique(np.concatenate([rules << 32 | values for rules, values in pairs]))
+    return np.searchsorted(both >> 32, np.arange(count + 1)), both & 0xFFFFFFFF

@@ -90,7 +90,7 @@ class CompiledGrammar:
         """What `grammarc inspect --json` prints."""
         vocabulary, automaton, table = self.vocabulary, self.contents.automaton, self.contents.table
         return {
-            "format_version": artifact.FORMAT_VERSION,
+            "format_version": artifact.version_of(self.contents),
             "source": asdict(self.contents.origin),
             "vocabulary": {
                 "tokens": len(vocabulary),

@@ -14,7 +14,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from grammarc_runtime.kernels import entries, matching
+from grammarc_runtime.kernels import entries, finishes, matching
 from grammarc_runtime.kernels.machine import Machine, Stops
 from grammarc_runtime.kernels.records import Owned
 from grammarc_runtime.kernels.rows import FIRST_COLUMN
@@ -54,7 +54,7 @@ class Engine:
     ) -> None:
         self.automaton, self.vocabulary = automaton, vocabulary
         self._lent: list[NDArray[Any]] = []
-        self._has_trie = False
+        self._has_trie, self._listed_frames = False, table.counted_frames
         self._owned = Owned(Machine)
         self._machine = machine = self._owned.struct
         self.address = self._owned.address
@@ -69,6 +69,8 @@ class Engine:
         for name, vector in self._table_vectors().items():
             self._lend(vector, getattr(table, name))
         self._lend(machine.stacks.counted_frames.starts, np.arange(0, table.counted_frames.size + 1, 3))
+        if automaton.selections.size:
+            machine.selecting.solver = finishes.solver().address
         self.start = matching.begin(self.address)
         self._first_bytes = matching.memory_used(self.address)
         machine.max_bytes = self._max_bytes = self._first_bytes + max_bytes
@@ -124,6 +126,8 @@ class Engine:
 
     def export_table(self, *, complete: bool) -> MaskTable:
         arrays = {name: vector.copy() for name, vector in self._table_vectors().items()}
+        # Walks make more frames, but no entry has one of those.
+        arrays["counted_frames"] = self._listed_frames
         if complete:
             kept = (arrays["entry_tokens"] != NO_TOKENS) | (arrays["entry_exits"] != NO_EXITS)
             arrays.update({name: array[kept] for name, array in arrays.items() if name.startswith("entry_")})

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from grammarc_runtime.tokens import tables
 from grammarc_runtime.tokens.tables import (
     NO_BASE,
     NO_CLASS,
@@ -64,6 +65,7 @@ def validate_vocabulary(vocabulary: Vocabulary) -> None:
 def validate_tables(automaton: Automaton, table: MaskTable, vocabulary: Vocabulary) -> None:
     _validate_states(automaton)
     _validate_calls(automaton)
+    _validate_selections(automaton)
     _validate_symbols(automaton, len(vocabulary))
     _validate_token_sets(table, len(vocabulary))
     _validate_entries(table, automaton)
@@ -93,11 +95,50 @@ def _validate_calls(automaton: Automaton) -> None:
     _require(automaton.call_starts[1] == 0 and automaton.call_return.all(), "call_return")
     _within("callee_state", automaton.callee_state, 1, states)
     _within("callee_minimum", automaton.callee_minimum, 0, UNBOUNDED, callees)
-    _within("callee_maximum", automaton.callee_maximum, NOT_COUNTED, UNBOUNDED + 1, callees)
+    selections = automaton.selections.size // tables.SELECTION_COLUMNS
+    _within("callee_maximum", automaton.callee_maximum, NOT_COUNTED - selections, UNBOUNDED + 1, callees)
     last_callee_at = np.full(states, -1)
     np.maximum.at(last_callee_at, automaton.callee_state, np.arange(callees))
     earliest_allowed = np.repeat(last_callee_at, np.diff(automaton.call_starts))
     _require((automaton.call_callee > earliest_allowed).all(), "order of callees")
+
+
+def _rows(what: str, values: NDArray[Any], columns: int) -> NDArray[Any]:
+    _require(values.size % columns == 0, f"length of {what}")
+    return values.reshape(-1, columns)
+
+
+def _validate_selections(automaton: Automaton) -> None:
+    selections = _rows("selections", automaton.selections, tables.SELECTION_COLUMNS)
+    members = _rows("selection_members", automaton.selection_members, tables.MEMBER_COLUMNS)
+    arcs = _rows("selection_arcs", automaton.selection_arcs, tables.ARC_COLUMNS)
+    # What a selection calls must be a plain rule that reads something. The last flag is for NO_CALLEE.
+    is_plain = (automaton.callee_maximum == NOT_COUNTED) & (automaton.final[automaton.callee_state] == 0)
+    may_be_called = np.append(is_plain & (automaton.callee_minimum == 0), True)
+    for what, called in (("members", members[:, 0]), ("separators", selections[:, tables.SEPARATOR])):
+        _within(what, called, tables.NO_CALLEE, is_plain.size)
+        _require(may_be_called[called].all(), what)
+    for callee in np.flatnonzero(automaton.callee_maximum <= tables.FIRST_SELECTION).tolist():
+        start = automaton.callee_state[callee]
+        _require(automaton.final[start : start + 2].tolist() == [0, 1], "states of a selection")
+        row = selections[tables.FIRST_SELECTION - automaton.callee_maximum[callee]].tolist()
+        _require(0 <= row[tables.FIRST_MEMBER] < row[tables.END_MEMBER] <= len(members), "selections")
+        _require(0 <= row[tables.FIRST_ARC] < row[tables.END_ARC] <= len(arcs), "selections")
+        own_members = members[row[tables.FIRST_MEMBER] : row[tables.END_MEMBER]]
+        _require(
+            ((own_members[:, 0] > callee) | (own_members[:, 0] == tables.NO_CALLEE)).all(), "order of callees"
+        )
+        _validate_diagram(row, own_members, arcs[row[tables.FIRST_ARC] : row[tables.END_ARC]])
+
+
+def _validate_diagram(row: list[int], members: NDArray[Any], arcs: NDArray[Any]) -> None:
+    nodes, (source, slot, member, target) = row[tables.NODES], arcs.T
+    _require(nodes <= len(arcs) + 1 and min(row[tables.ORDERED :]) >= 0, "selections")
+    _require(0 < row[tables.LEAST] <= len(members) and row[tables.BINDING] <= nodes, "selections")
+    for what, values in (("arcs", source), ("arcs", target), ("slots", slot), ("slots", members[:, 1])):
+        _within(what, values, 0, nodes)
+    _within("members of arcs", member, tables.NO_MEMBER, len(members))
+    _require((source < target).all(), "order of arcs")
 
 
 def _validate_symbols(automaton: Automaton, vocabulary_size: int) -> None:

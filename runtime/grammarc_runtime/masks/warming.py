@@ -8,7 +8,9 @@ def warm_up() -> None:
     # The matchers import all other kernels, and compile their native methods.
     for module in ("masks.budget", "kernels.ranking"):
         importlib.import_module(f"grammarc_runtime.{module}")
+    from grammarc_runtime.kernels.finishes import solver
     from grammarc_runtime.kernels.jit import KERNELS, argument_types
 
     for dispatcher in KERNELS:
         dispatcher.compile(argument_types(dispatcher))
+    solver()

@@ -5,7 +5,8 @@ alike. A *state* has edges over symbols, and calls. State 0 is the bottom of eve
 
 A *frame* is one level of a stack. For most states it is the state's own number. The states of a counted
 rule have only calls, and their frames are (state, calls still required, calls still allowed); those are
-interned, and numbered after the states.
+interned, and numbered after the states. So are those of a *selection*, a rule that calls its members in any
+order (see `kernels.selecting`). It has two states: before a member, and then after one, which is final.
 
 Lists per state are laid end to end: those of state s are `x[x_starts[s]:x_starts[s + 1]]`.
 """
@@ -28,6 +29,10 @@ DTYPES: dict[object, np.dtype[Any]] = {
 BOTTOM_STATE = 0
 TAIL_CALL = -1
 NOT_COUNTED = -1
+FIRST_SELECTION = -2
+"""The maximum of the callee that is selection n is this less n."""
+NO_CALLEE = -1
+NO_MEMBER = -1
 NO_CLASS = -1
 UNBOUNDED = 2**31 - 1
 """A count that calls never lower: no maximum, or a minimum that no single token can reach."""
@@ -40,6 +45,11 @@ ROOT_EXITS = 0
 NO_EXITS = 1
 NO_TOKENS = 0
 NO_BASE = -1
+
+# The columns of a selection. Members and arcs are rows, from the first to the end. `grammarc`'s `Selection`
+# explains the rest, but for BINDING, the number of slots that its diagram does not leave free.
+FIRST_MEMBER, END_MEMBER, FIRST_ARC, END_ARC, NODES, SEPARATOR, ORDERED, LEAST, MOST, BINDING = range(10)
+SELECTION_COLUMNS, MEMBER_COLUMNS, ARC_COLUMNS = 10, 3, 4
 
 
 @dataclass(frozen=True)
@@ -77,6 +87,11 @@ class Automaton:
     class_run_symbol: Int32s
     # 1 for the tokens of a run that a terminal lists, which therefore never match as text.
     class_run_listed: Bytes
+    # Rows, end to end. A member is (callee or NO_CALLEE, slot, 1 if that is repeatable), and an arc is
+    # (source, slot, member or NO_MEMBER, target). Nodes, slots and members count from 0 in each selection.
+    selections: Int32s
+    selection_members: Int32s
+    selection_arcs: Int32s
 
 
 @dataclass(frozen=True)

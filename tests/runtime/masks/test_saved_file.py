@@ -45,6 +45,25 @@ def test_a_file_of_each_released_format_opens_whole(name):
     assert saved.is_finished
 
 
+def test_a_file_of_version_2_opens_whole():
+    schema = {"properties": {name: {"type": "boolean"} for name in "abcde"}, "required": ["b", "d"]}
+    compiled, fresh = (
+        grammarc.load(FORMATS / "version-2.grc"),
+        grammarc.compile(schema, VOCABULARY, key_order="any"),
+    )
+    assert compiled.describe()["format_version"] == fresh.describe()["format_version"] == 2
+    saved, new = compiled.matcher(max_tokens=50), fresh.matcher(max_tokens=50)
+    for token in b'{"d": true, "x": 1, "a": false, "b": true}':
+        assert allowed(saved, VOCABULARY) == allowed(new, VOCABULARY)
+        assert saved.advance(token) and new.advance(token)
+    assert saved.is_complete
+
+
+def test_a_grammar_with_no_selection_is_still_saved_as_version_1(path):
+    assert artifact.HEADER.unpack_from(path.read_bytes())[1] == 1
+    assert b"selection" not in path.read_bytes()
+
+
 def test_the_current_format_has_a_saved_file():
     assert (FORMATS / f"version-{artifact.FORMAT_VERSION}.grc").exists()
 

@@ -56,7 +56,7 @@ def test_schemas_in_one_table_share_rules_but_not_definitions():
 
 
 def test_keys_in_any_order():
-    _, schema, accepts = embed({**PARAMETERS, "dependentRequired": {"code": ["note"]}}, any_order_up_to=3)
+    _, schema, accepts = embed({**PARAMETERS, "dependentRequired": {"code": ["note"]}}, key_order="any")
     members = {"code": r'"code": "\"a\""', "count": '"count": 1', "note": '"note": null'}
     for keys in (keys for count in range(5) for keys in itertools.product(members, repeat=count)):
         valid = len(set(keys)) == len(keys) and "count" in keys and ("code" not in keys or "note" in keys)

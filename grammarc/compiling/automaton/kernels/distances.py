@@ -12,7 +12,14 @@ from grammarc.compiling.automaton.kernels.symbol_sets import overlap
 from grammarc.compiling.automaton.kernels.workspace import Ways, Workspace, workspace_at
 from grammarc_runtime.kernels.containers import ABSENT, clear_links, high_of, link, low_of, push, refill
 from grammarc_runtime.kernels.jit import inner, kernel
-from grammarc_runtime.tokens.tables import LONE_BYTE_COST, NOT_COUNTED, TAIL_CALL, UNBOUNDED, UNREACHABLE
+from grammarc_runtime.tokens.tables import (
+    LONE_BYTE_COST,
+    NOT_COUNTED,
+    TAIL_CALL,
+    UNBOUNDED,
+    UNREACHABLE,
+    Int32s,
+)
 
 
 @inner
@@ -81,16 +88,26 @@ def _settle(ways: Ways, node: int, distance: int) -> None:
 
 
 @kernel
-def write_distances(address: int, usual: int) -> None:
+def write_distances(address: int, usual: int, more_ways: Int32s) -> None:
     """For each state, its distance and that of its first call. `usual` is all symbols but lone bytes.
 
     A counted state's distance is along its fewest calls, which every count that it can have allows.
+    Each of `more_ways` is a node and three parts, which may be ABSENT. Its nodes count from the first callee.
     """
     space = workspace_at(address)
     automaton, ways = space.flat.automaton, space.ways
     states, callees = automaton.final.size, automaton.callee_state.size
-    clear_links(ways.through, states + callees)
-    refill(ways.settled, states + callees, UNREACHABLE)
+    nodes = states + callees + more_ways.size // 4
+    clear_links(ways.through, nodes)
+    refill(ways.settled, nodes, UNREACHABLE)
+    for start in range(0, more_ways.size, 4):
+        way = _new_way(ways, states + more_ways[start], 0, 0, 1)
+        for part in more_ways[start + 1 : start + 4]:
+            if part != ABSENT:
+                ways.unsettled_parts[way] += 1
+                link(ways.through, states + part, way)
+        if ways.unsettled_parts[way] == 0:
+            _enqueue(ways, way)
     for node in range(states + callees):
         if node < states:
             state, times = node, 1
