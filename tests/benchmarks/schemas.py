@@ -201,7 +201,8 @@ def report_medians(by_engine, ours, field, title):
         if pairs:
             mine, theirs = (statistics.median(times) * 1e3 for times in zip(*pairs, strict=True))
             rows.append([peer, len(pairs), mine, theirs, mine / theirs])
-    print_table(title, ["peer", "schemas", f"{ours}, ms", "the peer, ms", "ratio"], rows)
+    if rows:
+        print_table(title, ["peer", "schemas", f"{ours}, ms", "the peer, ms", "ratio"], rows)
 
 
 def report_steps(by_engine):
@@ -250,8 +251,9 @@ def main():
     report_outcomes(by_engine, len(cases))
     report_medians(by_engine, "grammarc", "compile_s", "The median compile, with the whole table")
     report_medians(by_engine, "grammarc-lazy", "one_off_s", "The median one-off request")
-    partial = [record["id"] for record in by_engine.get("grammarc", ()) if record.get("whole_table") is False]
-    print(f"\n{len(partial)} of our tables are partial", *partial, sep="\n- ")
+    for name in by_engine.keys() & {"grammarc", "grammarc-any"}:
+        partial = [record["id"] for record in by_engine[name] if record.get("whole_table") is False]
+        print(f"\n{len(partial)} tables of {name} are partial", *partial, sep="\n- ")
     summaries = report_steps(by_engine)
     if arguments.json:
         figures = {"setting": setting, "workloads": {"JSON Schemas": summaries}}

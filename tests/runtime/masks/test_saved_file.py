@@ -143,6 +143,7 @@ def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
 # Arrays of bits and flags, in which no value is an index.
 NOT_INDICES = {"final", "symbol_sets", "bases"}
 PARTIAL = artifact.decode((FORMATS / "version-1-partial.grc").read_bytes(), "partial")
+SELECTING = artifact.decode((FORMATS / "version-2.grc").read_bytes(), "selecting")
 ARRAYS = [
     (part, field.name)
     for part in ("automaton", "table")
@@ -153,10 +154,11 @@ ARRAYS = [
 
 @pytest.mark.parametrize(("part", "name"), ARRAYS)
 def test_a_bad_index_is_refused_despite_a_right_checksum(part, name):
-    record = getattr(PARTIAL, part)
+    contents = SELECTING if name.startswith("selection") else PARTIAL
+    record = getattr(contents, part)
     array = getattr(record, name).copy()
     array[-1] = np.array(-(2**40) - 5).astype(array.dtype)
-    data = artifact.encode(replace(PARTIAL, **{part: replace(record, **{name: array})}))
+    data = artifact.encode(replace(contents, **{part: replace(record, **{name: array})}))
     with pytest.raises(grammarc.ArtifactError, match="damaged"):
         artifact.decode(data, "x.grc")
 
