@@ -72,7 +72,7 @@ class _KernelCache:
             data = path.read_bytes()
             if data[:_CHECKSUM_BYTES] == _checksum(path, payload := data[_CHECKSUM_BYTES:]):
                 return CompileResult._rebuild(context, *pickle.loads(payload))
-        _notify_once(f"compiling kernels, once (under a minute), into {path.parent}")
+        _notify_once(f"compiling kernels, once (about a minute), into {path.parent}")
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:

@@ -11,6 +11,8 @@ from grammarc_runtime.kernels.records import Int32Vector, Int64Vector, Vector, r
 
 ABSENT = -1
 _SPARE_KEYS = 16
+# Most lists in a step are shorter than this, and for them a vectorized loop is the slower.
+_SHORT_LIST = 16
 _MULTIPLIER = 0x2545F4914F6CDD1D
 _STRIDE = 0x3C6EF372FE94F82B
 
@@ -76,6 +78,15 @@ def append_copies(vector: Vector, count: int, value: int) -> None:
 @inner
 def extend(vector: Int64Vector, source: Int64Vector, start: int, end: int) -> None:
     """Add `source[start:end]`, which must be another vector's."""
+    if end - start <= _SHORT_LIST:
+        for index in range(start, end):
+            push(vector, source[index])
+    else:
+        _extend_in_bulk(vector, source, start, end)
+
+
+@inner
+def _extend_in_bulk(vector: Int64Vector, source: Int64Vector, start: int, end: int) -> None:
     size = vector.size
     if size + end - start > vector.capacity:
         reallocate(vector, 2 * size + end - start + 16)
@@ -227,8 +238,12 @@ def link(links: Links, key: int, value: int) -> None:
 
 @inner
 def _hash(values: Int64Vector, start: int, end: int) -> int:
-    """A sum, so that no term has to wait for the one before it."""
     mixed = end - start
+    if end - start <= _SHORT_LIST:
+        for index in range(start, end):
+            mixed = (mixed ^ mixed >> 31 ^ values[index]) * _MULTIPLIER
+        return mixed
+    # A sum, so that no term has to wait for the one before it.
     for index in range(start, end):
         value = values[index]
         term = ((value ^ value >> 31) + (index - start + 1) * _STRIDE) * _MULTIPLIER

@@ -221,6 +221,15 @@ def _can_begin(machine: Machine, callee: int, symbol: int) -> bool:
 
 
 @inner
+def _expand_selection(machine: Machine, state: int, allowed: int, beneath: int, symbol: int) -> None:
+    first, end = turns_of(machine, allowed)
+    for turn in calls_from(machine, state, first, end):
+        callee = machine.selecting.callee[turn]
+        if _can_begin(machine, callee, symbol):
+            _queue_call(machine, callee, frame_of_turn(machine, state, first, turn), beneath)
+
+
+@inner
 def _expand(machine: Machine, frame: int, beneath: int, symbol: int) -> None:
     """Take the frame's edges on `symbol`, and queue its calls that can begin with it."""
     automaton, stacks = machine.automaton, machine.stacks
@@ -228,15 +237,7 @@ def _expand(machine: Machine, frame: int, beneath: int, symbol: int) -> None:
     if not has_symbol(machine, automaton.first[state], symbol):
         return
     if is_selecting(allowed):
-        first, end = turns_of(machine, allowed)
-        for turn in calls_from(machine, state, first, end):
-            if _can_begin(machine, machine.selecting.callee[turn], symbol):
-                _queue_call(
-                    machine,
-                    machine.selecting.callee[turn],
-                    frame_of_turn(machine, state, first, turn),
-                    beneath,
-                )
+        _expand_selection(machine, state, allowed, beneath, symbol)
         return
     for edge in range(automaton.edge_starts[state], automaton.edge_starts[state + 1]):
         if automaton.edge_low[edge] > symbol:

@@ -137,6 +137,7 @@ def _validate_diagram(row: list[int], members: NDArray[Any], arcs: NDArray[Any])
     _require(0 < row[tables.LEAST] <= len(members) and row[tables.BINDING] <= nodes, "selections")
     for what, values in (("arcs", source), ("arcs", target), ("slots", slot), ("slots", members[:, 1])):
         _within(what, values, 0, nodes)
+    _within("repeatable slots", members[:, 2], 0, 2)
     _within("members of arcs", member, tables.NO_MEMBER, len(members))
     _require((source < target).all(), "order of arcs")
 
