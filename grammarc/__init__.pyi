@@ -23,6 +23,12 @@ from .from_runtime import (
     load as load,
 )
 from .grammar import Grammar as Grammar
+from .grammar.composition import (
+    one_of as one_of,
+    repeat as repeat,
+    sequence as sequence,
+    substring as substring,
+)
 from .inference import (
     choose as choose,
     generate as generate,

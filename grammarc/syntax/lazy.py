@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import partial
 from typing import Any, TypeAlias
 
-from grammarc.grammar import Grammar, Rule
+from grammarc.grammar import Grammar
 from grammarc.grammar.analysis import require_sentences
+from grammarc.grammar.embedding import assembled
 from grammarc.grammar.expressions import (
     EMPTY,
     Characters,
@@ -57,16 +57,13 @@ def lazy(
     inner = grammar if isinstance(grammar, Grammar) else parse(grammar, limits=limits)
     require_sentences(inner)
     body = _free_text_then(
-        RuleReference(inner.root),
+        RuleReference("then"),
         with_deep_stack(partial(_search_for, triggers, limits), limits, "<trigger>"),
         spellings=[*spellings, *(each for each in triggers if isinstance(each, str))],
         token_ids=[each for each in triggers if isinstance(each, int)],
         required=checked_switch("required", required),
     )
-    root = "%lazy"
-    while root in inner.rules:
-        root += "'"
-    return replace(inner, rules={**inner.rules, root: Rule(body)}, root=root)
+    return assembled(body, {"then": inner}, inner.syntax, inner.source)
 
 
 def _listed(given: Any) -> list[Any]:
