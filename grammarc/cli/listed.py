@@ -55,7 +55,10 @@ def overridden(listed: ListedGrammar, given: Reading) -> Reading:
     syntax, defaults = given.syntax or listed.syntax, asdict(Limits())
     own = listed.options if syntax == listed.syntax else options_for(syntax, listed.options)
     limits = {name: value for name, value in asdict(given.limits).items() if value != defaults[name]}
-    return Reading(syntax, replace(listed.limits, **limits), own | given.options)
+    options = own | given.options
+    if (rules := own.get("rules")) and (given_rules := given.options.get("rules")):
+        options["rules"] = {**rules, **given_rules}
+    return Reading(syntax, replace(listed.limits, **limits), options)
 
 
 def options_for(syntax: str, options: ReadOptions) -> ReadOptions:

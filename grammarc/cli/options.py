@@ -67,6 +67,20 @@ def _document_paths(
     return paths
 
 
+def _choice_paths(
+    context: click.Context, parameter: click.Parameter, settings: tuple[str, ...]
+) -> dict[str, Path] | None:
+    paths = {}
+    for setting in settings:
+        rule, _, name = setting.partition("=")
+        if not rule or not name:
+            raise click.BadParameter(f"write NAME=FILE, not {setting!r}")
+        if rule in paths:
+            raise click.BadParameter(f"{rule} is given twice; put all its choices in one file")
+        paths[rule] = Path(name)
+    return paths or None
+
+
 def _read_document(path: Path, limits: Limits) -> Any:
     from grammarc.syntax.json_schema.sources import load_json
 
@@ -78,6 +92,13 @@ _OPTIONS = (
         "--syntax", type=click.Choice(list(OPTIONS_BY_SYNTAX)), help="Overrides the grammar's suffix."
     ),
     click.option("--start", metavar="RULE", help="GBNF, Lark: the rule to start from."),
+    click.option(
+        "--rules",
+        metavar="NAME=FILE",
+        multiple=True,
+        callback=_choice_paths,
+        help="GBNF, Lark: let a rule or terminal match any one line of FILE. Repeatable.",
+    ),
     click.option(
         "--lexer",
         type=click.Choice(["dynamic", "dynamic_complete"]),

@@ -65,7 +65,10 @@ def compile_cached(
             return found
         grammar = parse(source, syntax=syntax, limits=limits, **options)
         key = _key_of_text(setting, syntax, grammar.source.text, given)
-        if grammar.imports or grammar.warnings:
+        if key is None:
+            # An option holds a grammar or names a file, as `rules` may, so only the result says what it is.
+            key = _key_of_grammar(setting, grammar)
+        elif grammar.imports or grammar.warnings:
             # Such a grammar is never stored under its text alone, so it is read every time: to learn what
             # it imports now, and to warn again.
             key = _key_with_imports(key, grammar.imports)

@@ -39,9 +39,13 @@ _COMPOUND = {RuleReference, Sequence, Choice, Repeat, Graph, Selection}
 
 
 class Embedding:
-    """`rules` has those that the added grammars reach, under new names, with their labels and locations."""
+    """`rules` has those that the added grammars reach, under new names, with their labels and locations.
 
-    def __init__(self) -> None:
+    Two embeddings within one host need a different `prefix` for those names.
+    """
+
+    def __init__(self, prefix: str = _PREFIX) -> None:
+        self._prefix = prefix
         self.rules: dict[str, Rule] = {}
         # These keep every table alive, and so its id its own.
         self._added: list[Grammar] = []
@@ -79,7 +83,7 @@ class Embedding:
 
     def _name(self, table: Mapping[str, Rule], old: str) -> str:
         if (id(table), old) not in self._names:
-            self._names[id(table), old] = name = f"{_PREFIX}{len(self._names)}"
+            self._names[id(table), old] = name = f"{self._prefix}{len(self._names)}"
             self._pending.append((name, table, old))
         return self._names[id(table), old]
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from grammarc.grammar.source import Source
-from grammarc.project.settings import MANIFEST, ListedGrammar, Project
+from grammarc.project.settings import FILE_TABLES, MANIFEST, ListedGrammar, Project
 from grammarc_runtime.base.errors import GrammarError
 from grammarc_runtime.base.files import replacing
 from grammarc_runtime.base.limits import Limits
@@ -101,8 +101,8 @@ class Manifest:
         defaults = asdict(Limits())
         options: dict[str, Any] = {"syntax": grammar.syntax, **grammar.options}
         options |= {name: value for name, value in asdict(grammar.limits).items() if value != defaults[name]}
-        if documents := options.get("documents"):
-            options["documents"] = {uri: self._relative(path) for uri, path in documents.items()}
+        for option in FILE_TABLES.keys() & options.keys():
+            options[option] = {key: self._relative(path) for key, path in options[option].items()}
         return {
             "version": f"{__version__}, format {FORMAT_VERSION}",
             "grammar": self._relative(grammar.path),

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 from grammarc.checks.difference.history import Checkout
-from grammarc.project.settings import ListedGrammar, Project, project_in
+from grammarc.project.settings import FILE_TABLES, ListedGrammar, Project, project_in
 from grammarc.syntax import ReadOptions
 from grammarc_runtime.base.errors import GrammarcError
 
@@ -32,9 +32,7 @@ class PastProject:
         path = self._checkout.copy_of(listed.path)
         if known := self._by_path.get(path) or self._gone.get(listed.name):
             return known
-        return (
-            replace(listed, path=path, options=self._with_past_documents(listed)) if path.exists() else None
-        )
+        return replace(listed, path=path, options=self._with_past_files(listed)) if path.exists() else None
 
     def removed(self) -> list[ListedGrammar]:
         """The grammars of which the present project has no version."""
@@ -43,9 +41,10 @@ class PastProject:
         ]
         return [each for each in self._gone.values() if each not in versions]
 
-    def _with_past_documents(self, listed: ListedGrammar) -> ReadOptions:
-        if not (documents := listed.options.get("documents")):
-            return listed.options
-        checkout = self._checkout
-        past = {uri: checkout.copy_of(path) for uri, path in documents.items() if checkout.covers(path)}
-        return cast(ReadOptions, {**listed.options, "documents": {**documents, **past}})
+    def _with_past_files(self, listed: ListedGrammar) -> ReadOptions:
+        checkout, options = self._checkout, dict[str, Any](listed.options)
+        for option in FILE_TABLES.keys() & options.keys():
+            files = options[option].items()
+            past = {key: checkout.copy_of(path) for key, path in files if checkout.covers(path)}
+            options[option] = options[option] | past
+        return cast(ReadOptions, options)

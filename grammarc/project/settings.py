@@ -19,6 +19,8 @@ from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 MANIFEST = "grammarc-manifest.json"
 EXAMPLES_SUFFIX = ".examples.toml"
+# The options that are tables of files, and what the keys of each are.
+FILE_TABLES = {"documents": "URI", "rules": "NAME"}
 
 _PROJECT_KEYS: dict[str, Kind] = {
     "grammars": list | str,
@@ -29,6 +31,7 @@ _PROJECT_KEYS: dict[str, Kind] = {
 }
 _OPTION_KEYS: dict[str, Kind] = {
     "start": str,
+    "rules": dict,
     "lexer": str,
     "max_ignored": int,
     "lenient": bool,
@@ -165,11 +168,12 @@ class _ProjectReader:
         values = table.checked(keys)
         if "limits" in values:
             values["limits"] = table.inner("limits").checked({field.name: int for field in fields(Limits)})
-        if "documents" in values:
-            files = values["documents"]
+        for option, key in FILE_TABLES.items():
+            if (files := values.get(option)) is None:
+                continue
             if not all(isinstance(file, str) for file in files.values()):
-                raise table.error('documents must map each URI to a file: { "URI" = "FILE" }', "documents")
-            values["documents"] = {uri: self._path(table, file) for uri, file in files.items()}
+                raise table.error(f'{option} must map each {key} to a file: {{ "{key}" = "FILE" }}', option)
+            values[option] = {name: self._path(table, file) for name, file in files.items()}
         return values
 
     def _listed(self, path: Path, shared: dict[str, Any], own: dict[str, Any]) -> ListedGrammar:
@@ -221,7 +225,7 @@ class _ProjectReader:
 
 def _merged(earlier: dict[str, Any], later: dict[str, Any]) -> dict[str, Any]:
     tables = {
-        key: earlier[key] | later[key] for key in ("limits", "documents") if key in earlier and key in later
+        key: earlier[key] | later[key] for key in ("limits", *FILE_TABLES) if key in earlier and key in later
     }
     return earlier | later | tables
 

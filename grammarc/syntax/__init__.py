@@ -13,6 +13,7 @@ from typing import Any, Literal, TypeAlias, TypedDict, Unpack
 from grammarc.grammar import Grammar
 from grammarc.grammar.nesting import with_deep_stack
 from grammarc.grammar.source import Source
+from grammarc.grammar.supplied import checked_parts
 from grammarc.regular.work import metered
 from grammarc_runtime.base.errors import ArgumentError
 from grammarc_runtime.base.limits import Limits, checked_limits
@@ -27,6 +28,7 @@ class ReadOptions(TypedDict, total=False):
     start: str | None
     lexer: Literal["dynamic", "dynamic_complete"] | None
     max_ignored: int | None
+    rules: Mapping[str, Grammar | str | os.PathLike[str]] | None
     lenient: bool | None
     whitespace: Literal["flexible", "compact"] | None
     closed_objects: bool | None
@@ -36,8 +38,8 @@ class ReadOptions(TypedDict, total=False):
 
 SYNTAX_BY_SUFFIX = {".gbnf": "gbnf", ".lark": "lark", ".regex": "regex", ".json": "json-schema"}
 OPTIONS_BY_SYNTAX = {
-    "gbnf": ("start",),
-    "lark": ("start", "lexer", "max_ignored"),
+    "gbnf": ("start", "rules"),
+    "lark": ("start", "rules", "lexer", "max_ignored"),
     "regex": (),
     "json-schema": ("lenient", "whitespace", "closed_objects", "key_order", "documents"),
 }
@@ -77,6 +79,8 @@ def read_quietly(
     text = source_of(source, limits)
     if "documents" in given:
         given["documents"] = reader.GivenDocuments(given["documents"], limits)
+    if "rules" in given:
+        given["rules"] = checked_parts(given["rules"])
     read = partial(reader.read, text, limits=limits, **given)
     grammar: Grammar = with_deep_stack(partial(metered, read, limits, len(text.text)), limits, text.name)
     return grammar

@@ -28,6 +28,7 @@ from grammarc.grammar.expressions import (
     walk,
 )
 from grammarc.grammar.source import Source
+from grammarc.grammar.supplied import Parts, supply
 from grammarc.syntax.gbnf_terminals import TerminalReader
 from grammarc_runtime.base.errors import ArgumentError, GrammarError, GrammarWarning
 from grammarc_runtime.base.limits import Limits
@@ -81,17 +82,18 @@ _ADVICE_BY_STRAY_TEXT = (
 )
 
 
-def read(source: Source, *, limits: Limits, start: str = "root") -> Grammar:
+def read(source: Source, *, limits: Limits, start: str = "root", rules: Parts | None = None) -> Grammar:
     """Read GBNF. The work is linear in the text, so none of the `limits` applies."""
     if not isinstance(start, str):
         raise ArgumentError(f"start must be the name of a rule, not {start!r}")
     builder = _Builder(source)
     for rule in _Splitter(source).rules():
         builder.add(rule)
+    embedding = supply(builder.rules, builder.mentioned, rules or {}, source)
     if not builder.mentioned <= builder.rules.keys():
         _check_references(builder.rules)
     _check_start(builder.rules, start, source)
-    return Grammar(builder.rules, start, "gbnf", source, tuple(builder.warnings))
+    return embedding.within(Grammar(builder.rules, start, "gbnf", source, tuple(builder.warnings)))
 
 
 class _Splitter:

@@ -222,3 +222,16 @@ pathlib.Path.write_bytes = write_half
     assert len([grammarc.load(path) for path in Path("out").rglob("*.grc")]) == 6
     assert build("--check").exit_code == 1
     assert (build().exit_code, build("--check").exit_code, len(files())) == (0, 0, 7)
+
+
+def test_a_changed_file_of_choices_is_noticed():
+    edit("pyproject.toml", '"g/*.*"', '"g/*.*", { files = "g/b.lark", rules = { WORD = "g/lib/words.txt" } }')
+    write("g/lib/words.txt", "a\nb\n")
+    assert build().exit_code == build("--check").exit_code == 0
+    write("g/lib/words.txt", "a\nc\n")
+    assert build("--check").stdout.count("words.txt changed") == build().stdout.count("wrote") == 2
+    matcher = grammarc.load("out/one/b.grc").matcher()
+    assert [matcher.advance(ord(letter) - ord("!")) for letter in "acb"] == [True, True, False]
+    write("g/lib/other.txt", "a\nc\n")
+    edit("pyproject.toml", "words.txt", "other.txt")
+    assert build("--check").stdout.count("options changed") == 2

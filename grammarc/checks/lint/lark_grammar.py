@@ -38,7 +38,11 @@ class _Checks:
     def __init__(self, grammar: Grammar, options: ReadOptions, limits: Limits) -> None:
         self._grammar, self._options, self._limits = grammar, options, limits
         self._start = options.get("start") or "start"
-        self._definitions = Definitions(grammar.source, limits)
+        supplied = dict.fromkeys(options.get("rules") or (), False)
+        self._definitions = Definitions(grammar.source, limits, supplied=supplied)
+        # What is supplied is no part of this text, so it only has to match something.
+        for name in supplied:
+            self._definitions.rules[name] = replace(self._definitions.rules[name], body=Text(""))
         self._terminals = TerminalChecks(self._definitions, self._start, limits)
         self.sources = self._definitions.files.sources
 

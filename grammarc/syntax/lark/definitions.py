@@ -21,6 +21,8 @@ from grammarc.grammar.expressions import (
     sequence,
 )
 from grammarc.grammar.source import Source
+from grammarc.regular.guards.holes import hole, hole_name
+from grammarc.regular.guards.lexemes import Lexeme
 from grammarc.syntax.lark.files import GrammarFiles, unprefixed, using_lark_internals
 from grammarc.syntax.lark.terminals import Terminal
 from grammarc_runtime.base.errors import GrammarError, GrammarLimitError, Location
@@ -50,11 +52,19 @@ class Definitions:
     """Rule bodies hold only references, to `rules` and to `terminals`.
 
     With `with_lists`, a long run of strings in a rule is one terminal, which matches any of them.
+    The rule for a name in `supplied` refers to one of `holes`, or is also empty if the name maps to True.
     """
 
     @using_lark_internals()
-    def __init__(self, source: Source, limits: Limits, *, with_lists: bool = False) -> None:
-        self.files = files = GrammarFiles(source, limits, with_lists)
+    def __init__(
+        self,
+        source: Source,
+        limits: Limits,
+        *,
+        with_lists: bool = False,
+        supplied: Mapping[str, bool] | None = None,
+    ) -> None:
+        self.files = files = GrammarFiles(source, limits, with_lists, supplied or ())
         self.rules: dict[str, Rule] = {}
         self.ignored: list[str] = list(files.loaded.ignore)
         self.terminals: dict[str, Terminal] = {}
@@ -83,6 +93,21 @@ class Definitions:
         for name, written_name, tree, arguments in self._pending:
             place = files.definition(written_name)
             self.rules[name] = Rule(self._convert(tree, arguments, place), unprefixed(written_name), place)
+        self.holes: dict[str, Lexeme] = {}
+        for name, may_be_empty in (supplied or {}).items():
+            self._leave_open(name, may_be_empty)
+
+    def _leave_open(self, name: str, may_be_empty: bool) -> None:
+        place = self.files.definition(name)
+        if name in self.templates:
+            raise GrammarError(f"rules cannot supply the template {name}; supply a rule that uses it", place)
+        if name in self.ignored or self.files.is_part_of_ignored(name):
+            problem = f"rules cannot supply {name}, as %ignore needs its pattern"
+            raise GrammarError(f"{problem}; change it in the grammar's text", place)
+        self.terminals.pop(name, None)
+        self.holes[hole_name(name)] = hole(name, place)
+        body = RuleReference(hole_name(name), place)
+        self.rules[name] = Rule(optional(body) if may_be_empty else body, name, place)
 
     def check_start(self, start: str) -> None:
         if start not in self.rules:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import graphlib
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -15,6 +15,7 @@ from lark import load_grammar as loader
 
 from grammarc.grammar.nesting import check_brackets
 from grammarc.grammar.source import Source
+from grammarc.grammar.supplied import check_names
 from grammarc.syntax.lark.string_lists import StringLists
 from grammarc_runtime.base.errors import GrammarcError, GrammarError, GrammarLimitError, Location
 from grammarc_runtime.base.limits import Limits, past_limit
@@ -48,10 +49,13 @@ def using_lark_internals() -> Iterator[None]:
 class GrammarFiles:
     """`sources` begins with the grammar itself. `loaded` is Lark's, with rules still in EBNF.
 
-    With `with_lists`, long runs of strings are kept from Lark, and are in `lists`.
+    With `with_lists`, long runs of strings are kept from Lark, and are in `lists`. The names in `supplied`
+    need no definition.
     """
 
-    def __init__(self, source: Source, limits: Limits, with_lists: bool) -> None:
+    def __init__(
+        self, source: Source, limits: Limits, with_lists: bool, supplied: Collection[str] = ()
+    ) -> None:
         self.limits = limits
         self.lists = StringLists()
         self._with_lists = with_lists
@@ -73,7 +77,9 @@ class GrammarFiles:
         self._builder: Any = loader.GrammarBuilder(import_paths=importers)
         try:
             self._add(source)
+            self._refuse_within_terminals(supplied)
             self._builder.load_grammar(self._texts[source], source.name)
+            self._declare(supplied)
             self.loaded = _build(self._builder)
         except lark.GrammarError as error:
             raise self._placed(str(error)) from None
@@ -90,6 +96,9 @@ class GrammarFiles:
                 if form in known:
                     return known[form][0]
         return self.sources[0].locate(0)
+
+    def is_part_of_ignored(self, name: str) -> bool:
+        return name in self._ignored_parts
 
     def locate(self, token: lark.Token, offset: int = 0) -> Location:
         start = token.start_pos or 0
@@ -129,6 +138,21 @@ class GrammarFiles:
                 for token, place in _defined(statement, names):
                     self._definitions.setdefault(str(token), []).append(place)
         self._refuse_huge_terminals()
+
+    def _refuse_within_terminals(self, supplied: Collection[str]) -> None:
+        """Lark pastes a terminal's regex into those that use it, and a grammar has none to paste."""
+        for user, parts in self._terminal_parts.items():
+            if user not in supplied and (name := next((part for part in parts if part in supplied), None)):
+                problem = f"rules cannot supply {name}, as it is a part of the terminal {user}"
+                raise GrammarError(f"{problem}; supply {user} too, or make it a rule", self.definition(user))
+
+    def _declare(self, supplied: Collection[str]) -> None:
+        defined = self._builder._definitions
+        if missing := [name for name in supplied if name not in defined]:
+            rules = (each for each in defined.values() if each.tree and not each.is_term)
+            check_names(missing, set(map(str, defined)).union(*map(_used_names, rules)), self.sources[0])
+            for name in missing:
+                self._builder._define(name, name.isupper(), None)
 
     def _refuse_huge_terminals(self) -> None:
         """Terminals that each use the last one twice double at every step, and Lark would write them out."""
@@ -228,6 +252,11 @@ def _build(builder: Any) -> Any:
     loaded.rule_defs = [(name, names, trees[name], options) for name, names, _, options in loaded.rule_defs]
     loaded.term_defs = [(name, (trees[name], priority)) for name, (_, priority) in loaded.term_defs]
     return loaded
+
+
+def _used_names(definition: Any) -> set[str]:
+    symbols = definition.tree.scan_values(lambda value: isinstance(value, lark.grammar.Symbol))
+    return {str(symbol.name) for symbol in symbols}.difference(definition.params)
 
 
 def _flattened(tree: Any) -> Any:

@@ -16,10 +16,12 @@ from grammarc.grammar.expressions import (
 )
 from grammarc.grammar.nesting import deeply_recursive
 from grammarc.grammar.source import Source
+from grammarc.grammar.supplied import Parts
 from grammarc.regular.guards.lexemes import Ignored, Lexeme, Symbol, WordList
 from grammarc.regular.guards.product import compile_guards
 from grammarc.syntax.lark.definitions import Definitions
 from grammarc.syntax.lark.long_terminals import take_apart
+from grammarc.syntax.lark.supplying import read_with_parts
 from grammarc.syntax.lark.terminals import Terminal
 from grammarc_runtime.base.arguments import whole_number
 from grammarc_runtime.base.errors import ArgumentError, GrammarWarning
@@ -36,6 +38,7 @@ def read(
     start: str = "start",
     lexer: str = "dynamic",
     max_ignored: int | None = None,
+    rules: Parts | None = None,
 ) -> Grammar:
     if not isinstance(start, str):
         raise ArgumentError(f"start must be the name of a rule, not {start!r}")
@@ -43,7 +46,20 @@ def read(
         raise ArgumentError(f"unknown lexer {lexer!r}; use {' or '.join(LEXERS)}")
     if max_ignored is not None:
         max_ignored = whole_number("max_ignored", max_ignored)
+    if rules:
+        return read_with_parts(source, rules, limits, _grammar_with_holes, start, lexer, max_ignored)
     definitions = Definitions(source, limits, with_lists=True)
+    return grammar_of(definitions, start, limits, lexer == "dynamic_complete", max_ignored)
+
+
+def _grammar_with_holes(
+    definitions: Definitions, limits: Limits, start: str, lexer: str, max_ignored: int | None
+) -> Grammar:
+    if lexer not in ("dynamic", "dynamic_complete"):
+        raise ArgumentError(
+            f"rules cannot be used with lexer={lexer!r} or with indent, as that lexer must know every "
+            "terminal's pattern to tell them apart; write them into the grammar's text with %override"
+        )
     return grammar_of(definitions, start, limits, lexer == "dynamic_complete", max_ignored)
 
 
@@ -106,6 +122,8 @@ class _LexemeRules:
     @deeply_recursive
     def _lower(self, expression: Expression) -> Expression:
         match expression:
+            case RuleReference(name) if name in self._definitions.holes:
+                return sequence(self._refer(self._definitions.holes[name]), self._ignored_text)
             case RuleReference(name) if name in self._definitions.terminals:
                 if name not in self._terminals:
                     self._terminals[name] = sequence(self._terminal(name), self._ignored_text)
