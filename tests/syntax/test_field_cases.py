@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import grammarc
+from grammarc.checks.lint import find_mistakes
 
 pytestmark = pytest.mark.filterwarnings("ignore::grammarc.GrammarWarning")
 
@@ -41,7 +42,7 @@ def masks_allow(compiled, tokens):
 
 
 def test_every_case_is_run():
-    assert all(len(case.keys() & {"accept", "error", "warning"}) == 1 for case in CASES)
+    assert all(len(case.keys() & {"accept", "error", "warning", "lint"}) == 1 for case in CASES)
     assert {case["syntax"] for case in CASES} == {"gbnf", "lark", "regex", "json-schema"}
 
 
@@ -71,6 +72,11 @@ def test_masks(case, tmp_path):
 def test_warnings_name_their_cause(case):
     (warning,) = grammarc.parse(case["grammar"], **options_of(case)).warnings
     assert f'"{case["warning"]}"' in warning.message
+
+
+@cases_with("lint")
+def test_lint_finds_the_mistake(case):
+    assert [finding.code for finding in find_mistakes(case["grammar"], **options_of(case))] == [case["lint"]]
 
 
 @cases_with("error")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 import string
+import unicodedata
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import NamedTuple
@@ -21,6 +22,8 @@ _SCHEMA_PATTERN = re.compile(r'"pattern"\s*:\s*("(?:[^"\\]|\\.)*")')
 _CHARACTER = r"\\x..|\\u.{4}|\\U.{8}|\\.|."
 _MEMBER = re.compile(f"({_CHARACTER})(?:-({_CHARACTER}))?", re.DOTALL)
 _KINDS = (string.digits, string.ascii_uppercase, string.ascii_lowercase)
+_EACH_KIND = "give each kind its own range, as in A-Za-z"
+_DASH_LAST = "put the - last, where it stands for itself"
 
 
 class _Mistake(NamedTuple):
@@ -92,20 +95,31 @@ def _number_range(body: str) -> _Mistake | None:
 
 def _wide_range(body: str) -> _Mistake | None:
     for low, high in _MEMBER.findall(body):
-        if len(low) != 1 or len(high) != 1 or not (low + high).isascii():
+        if len(low) != 1 or len(high) != 1 or not low.isascii():
             continue
-        between = "".join(map(chr, range(ord(low) + 1, ord(high))))
-        if (low + high).isalnum() and not any(low in kind and high in kind for kind in _KINDS):
+        between = "".join(map(chr, range(ord(low) + 1, min(ord(high), ord("~") + 1))))
+        if not high.isascii():
+            if _is_span_of_text(low, high):
+                continue
+            strays = "".join(each for each in between if each not in body and not each.isalnum())[:8]
+            fix = _EACH_KIND if low.isalnum() else _DASH_LAST
+        elif (low + high).isalnum() and not any(low in kind and high in kind for kind in _KINDS):
             strays = "".join(character for character in between if not character.isalnum())
-            fix = "give each kind its own range, as in A-Za-z"
+            fix = _EACH_KIND
         elif low in "*+,." and high in string.punctuation and high != "~":
             strays = "".join(character for character in between if character not in body)[:8]
-            fix = "put the - last, where it stands for itself"
+            fix = _DASH_LAST
         else:
             continue
         if strays:
             return _Mistake(f"{low}-{high} is every character from {low} to {high}", strays, fix)
     return None
+
+
+def _is_span_of_text(low: str, high: str) -> bool:
+    """Whether a range out of ASCII looks meant, as `!-ÿ` does, or one that ends at no letter or mark."""
+    ends_latin_1 = high == "ÿ" and not low.isalnum()
+    return low <= "!" or ends_latin_1 or unicodedata.category(high)[0] not in "LP"
 
 
 def _separators(body: str) -> _Mistake | None:

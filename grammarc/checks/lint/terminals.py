@@ -23,7 +23,7 @@ from grammarc.regular.dfa import CharacterClasses, Dfa, set_bits
 from grammarc.regular.guards.boundaries import START, Boundaries, blank_texts
 from grammarc.regular.guards.lexemes import Ignored
 from grammarc.regular.guards.network import LexemeNetwork
-from grammarc.regular.regex.parser import quiet_about
+from grammarc.regular.regex.parser import ListedProperties, quiet_about
 from grammarc.regular.regex.tree import looks_back
 from grammarc.syntax.lark.definitions import Definitions
 from grammarc.syntax.lark.reader import lexeme_of
@@ -144,8 +144,9 @@ class TerminalChecks:
 
     def _taken(self, name: str, own: str, following: str) -> int:
         """How many characters of `following` a terminal reads after a text of its own."""
-        with quiet_about(self._terminals[name].regex):
-            match = re.match(self._terminals[name].regex, own + following)
+        pattern = ListedProperties(self._terminals[name].regex).pattern
+        with quiet_about(pattern):
+            match = re.match(pattern, own + following)
         return max(match.end() - len(own), 0) if match else 0
 
     def _swallow_finding(self, name: str, swallowed: dict[str, str]) -> Finding:

@@ -59,6 +59,15 @@ def in_any_case(ranges: Ranges) -> Ranges:
     return merge_ranges([*ranges, *((point, point) for point in others)])
 
 
+def class_members(ranges: Ranges) -> str:
+    """The ranges as `re` reads them between brackets."""
+    return "".join(_escaped(low) + (f"-{_escaped(high)}" if high > low else "") for low, high in ranges)
+
+
+def _escaped(point: int) -> str:
+    return re.escape(chr(point)) if 0x20 <= point < 0x7F else ascii(chr(point))[1:-1]
+
+
 @cache
 def _case_folding() -> tuple[list[int], dict[int, list[int]]]:
     """The cased characters in order, and for each, all that fold to the same."""

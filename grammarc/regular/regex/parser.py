@@ -12,8 +12,10 @@ from typing import Any
 from grammarc.grammar.expressions import ANY_CHARACTER, MAX_COUNT, complement_ranges
 from grammarc.grammar.nesting import check_brackets
 from grammarc.grammar.source import Source
-from grammarc.regular.regex.classes import class_ranges, shorthand_ranges
+from grammarc.regular.regex.classes import class_members, class_ranges, shorthand_ranges
+from grammarc.regular.regex.properties import PROPERTY_ESCAPE, escape_name, property_ranges, unknown_property
 from grammarc.regular.regex.tree import Atomic, Branch, Concat, Look, Loop, Node, Set, concat
+from grammarc.regular.work import spend
 from grammarc_runtime.base.errors import GrammarError, Location
 from grammarc_runtime.base.limits import Limits
 
@@ -29,6 +31,11 @@ LAST_LINE_END = Look(Concat((Loop(Set(((10, 10),)), 0, 1), TEXT_END)))
 _ODD_CLASS = re.compile(r"\[\[|--|&&|~~|\|\||\(\?\(")
 _GROUPS = r"\\.|\[\^?\]?(?:\\.|[^\]\\])*+|\(\?#[^)]*+\)?|(?P<open>\()|(?P<close>\))"
 _PLAIN_GROUPS, _VERBOSE_GROUPS = (re.compile(_GROUPS + more, re.DOTALL) for more in ("", r"|#[^\n]*"))
+_PROPERTIES = rf"(?P<property>{PROPERTY_ESCAPE})|\\.|\[\^?(?P<members>\]?(?:\\.|[^\]\\])*+)|\(\?#[^)]*+"
+_PLAIN_PROPERTIES, _VERBOSE_PROPERTIES = (re.compile(_PROPERTIES + more, re.S) for more in ("", r"|#[^\n]*"))
+_CLASS_CHARACTER = rf"{PROPERTY_ESCAPE}|\\(?:x..|u.{{4}}|U.{{8}}|N\{{[^}}]*\}}|[0-7]{{1,3}}|.)|."
+_CLASS_MEMBER = re.compile(f"(?P<low>{_CLASS_CHARACTER})(?:-(?P<high>{_CLASS_CHARACTER}))?", re.DOTALL)
+_STEPS_PER_RANGE = 4
 VERBOSE_FLAG = re.compile(r"\(\?[a-zA-Z]*x")
 _PIECE = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\(\?#[^)]*\)|\(\?<[=!]|\{\d*,?\d*\}|.", re.DOTALL)
 
@@ -41,8 +48,12 @@ class PatternError(GrammarError):
 
 def check_groups(pattern: str, flags: int, limits: Limits, locate: Callable[[int], Location]) -> None:
     """Hold a pattern to `max_nesting`. Do this before it is parsed."""
-    has_comments = flags & re.VERBOSE or VERBOSE_FLAG.search(pattern)
-    check_brackets(pattern, _VERBOSE_GROUPS if has_comments else _PLAIN_GROUPS, limits, locate)
+    groups = _VERBOSE_GROUPS if _has_comments(pattern, flags) else _PLAIN_GROUPS
+    check_brackets(pattern, groups, limits, locate)
+
+
+def _has_comments(pattern: str, flags: int) -> bool:
+    return bool(flags & re.VERBOSE or VERBOSE_FLAG.search(pattern))
 
 
 def quiet_about(*patterns: str) -> AbstractContextManager[object]:
@@ -55,6 +66,58 @@ def quiet_about(*patterns: str) -> AbstractContextManager[object]:
 
 
 def parse_pattern(pattern: str, flags: int = 0) -> Node:
+    listed = ListedProperties(pattern, flags)
+    try:
+        return _parse(listed.pattern, flags)
+    except PatternError as error:
+        raise _fault(pattern, error.message, listed.written_offset(error.offset)) from None
+
+
+class ListedProperties:
+    r"""`re` has no `\p{...}`, so `pattern` lists the characters of each property in its place."""
+
+    def __init__(self, written: str, flags: int = 0) -> None:
+        self._written = self.pattern = written
+        # Where each list ends in `pattern`, and how much longer that is than `written` by then.
+        self._growth = [(0, 0)]
+        if not re.search(PROPERTY_ESCAPE, written):
+            return
+        parts, copied = list[str](), 0
+        for escape, in_class in self._escapes(_has_comments(written, flags)):
+            listing = self._listing(escape, in_class)
+            parts += written[copied : escape.start()], listing
+            copied = escape.end()
+            grown = self._growth[-1][1] + len(listing) - len(escape[0])
+            self._growth.append((copied + grown, grown))
+        self.pattern = "".join(parts) + written[copied:]
+
+    def written_offset(self, offset: int) -> int:
+        return offset - next(grown for end, grown in reversed(self._growth) if end <= offset)
+
+    def _escapes(self, has_comments: bool) -> Iterator[tuple[re.Match[str], bool]]:
+        """Each property, and whether it is in a class."""
+        for piece in (_VERBOSE_PROPERTIES if has_comments else _PLAIN_PROPERTIES).finditer(self._written):
+            if piece["property"]:
+                yield piece, False
+            elif piece["members"]:
+                for member in _CLASS_MEMBER.finditer(self._written, *piece.span("members")):
+                    if member["high"] and any(re.match(PROPERTY_ESCAPE, end) for end in member.groups()):
+                        problem = "a property cannot be an end of a range; write \\- for a dash"
+                        raise _fault(self._written, problem, member.start())
+                    if re.match(PROPERTY_ESCAPE, member[0]):
+                        yield member, True
+
+    def _listing(self, escape: re.Match[str], in_class: bool) -> str:
+        if (ranges := property_ranges(escape_name(escape[0]))) is None:
+            raise _fault(self._written, unknown_property(escape[0]), escape.start())
+        spend(len(ranges) * _STEPS_PER_RANGE)
+        negated = escape[0][1] == "P"
+        # No class may be empty, and a surrogate never matches.
+        members = class_members(complement_ranges(ranges) if negated and in_class else ranges) or r"\ud800"
+        return members if in_class else f"[{'^' * negated}{members}]"
+
+
+def _parse(pattern: str, flags: int) -> Node:
     try:
         with quiet_about(pattern):
             parsed = _parser.parse(pattern, int(flags), _RefusingGroupReferences())

@@ -16,11 +16,22 @@ from grammarc.grammar.expressions import Ranges, merge_ranges
 from grammarc.regular.regex.classes import every_character
 from grammarc.regular.work import remembered, spend
 
+PROPERTY_ESCAPE = r"\\[pP](?:\{[^}]*\}|[A-Za-z])"
 _STEPS_PER_SCAN = 10_000
 _IGNORED_IN_NAMES = re.compile("[ _-]")
 _NAME = re.compile("(?:([a-z]+)=)?([a-z0-9]+)")
 # `regex` has these, but Unicode does not, and in Java they hold only ASCII.
 _FROM_POSIX = {"alnum", "blank", "graph", "print", "word", "xdigit"}
+
+
+def escape_name(escape: str) -> str:
+    r"""The name in a match of PROPERTY_ESCAPE: `L` for both `\pL` and `\P{L}`."""
+    return escape[2:].removeprefix("{").removesuffix("}")
+
+
+def unknown_property(escape: str) -> str:
+    examples = "such as Lu, Script=Greek or Emoji; correct it, or list its ranges"
+    return f"{escape} is not a known Unicode property, {examples}"
 
 
 def property_ranges(name: str) -> Ranges | None:

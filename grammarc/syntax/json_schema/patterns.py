@@ -14,10 +14,10 @@ from typing import NamedTuple
 from grammarc.grammar.expressions import LAST_CODE_POINT, Ranges, complement_ranges, merge_ranges
 from grammarc.regular.dfa import Dfa
 from grammarc.regular.regex import lengths
-from grammarc.regular.regex.classes import in_any_case
+from grammarc.regular.regex.classes import class_members, in_any_case
 from grammarc.regular.regex.language import describe_pattern, full_language, regex_tree, search_language
 from grammarc.regular.regex.parser import ANY, TEXT_END, TEXT_START
-from grammarc.regular.regex.properties import property_ranges
+from grammarc.regular.regex.properties import property_ranges, unknown_property
 from grammarc.regular.regex.tree import Branch, Look, Loop, Node, concat, in_turn, most_copies
 from grammarc.regular.work import remembered
 from grammarc.syntax.json_schema.formulas import Formula, InShape, any_of
@@ -128,12 +128,7 @@ def _python(piece: str | Ranges | Span) -> str:
         return piece
     if isinstance(piece, Span):
         return f"{{{piece.least},{'' if piece.most is None else piece.most}}}"
-    spans = (_escaped(low) + (f"-{_escaped(high)}" if high > low else "") for low, high in piece)
-    return f"[{''.join(spans)}]" if piece else r"[^\s\S]"
-
-
-def _escaped(point: int) -> str:
-    return re.escape(chr(point)) if 0x20 <= point < 0x7F else ascii(chr(point))[1:-1]
+    return f"[{class_members(piece)}]" if piece else r"[^\s\S]"
 
 
 class _Scanner:
@@ -234,8 +229,7 @@ class _Scanner:
             return point
         if found := self._take(_PROPERTY):
             if (ranges := property_ranges(found[1] or found[2] or "")) is None:
-                examples = "such as Lu, Script=Greek or Emoji; correct it, or list its ranges"
-                raise UnsupportedPattern(f"\\{found[0]} is not a known Unicode property, {examples}")
+                raise UnsupportedPattern(unknown_property(f"\\{found[0]}"))
             return self._matching(ranges, negated=found[0][0] == "P")
         letter = self._next()
         if letter in "dwsDWS":

@@ -54,6 +54,10 @@ def test_the_suggested_options_clear_their_findings():
         ("gbnf", 'root ::= "a" ws\nws ::= ([ \\n] ws)?', ("unbounded-whitespace", 2, 1, " " * 24)),
         ("gbnf", 'root ::= (nl | "item")+\nnl ::= "\\n"', ("unbounded-whitespace", 1, 23, "\n" * 24)),
         ("gbnf", "root ::= [A-z]", ("suspicious-class", 1, 10, "[")),
+        ("gbnf", "root ::= [a-z,;-éè]", ("suspicious-class", 1, 10, "<")),
+        ("regex", "[.-’]", ("suspicious-class", 1, 1, "/")),
+        ("lark", "start: /[a-я]/", ("suspicious-class", 1, 9, "{")),
+        ("lark", 'start: A "end"?\nA: /\\p{Ll}+/', ("swallowed-keyword", 2, 1, "aend")),
         ("gbnf", "root ::= [yes|no]", ("suspicious-class", 1, 10, "|")),
         ("gbnf", 'root ::= "a"\nroot ::= "b"', ("reader-warning", 2, 1, None)),
         ("lark", 'start: "a"\nspare: /b+/ "c"', ("unreachable-rule", 2, 1, "bc")),
@@ -99,6 +103,7 @@ def test_endless_whitespace_in_a_schema_s_pattern():
     [
         ("gbnf", 'root ::= "[" ws (root ("," ws root)*)? "]" | "\\"" [^"]* "\\""\nws ::= [ \\n]{0,20}'),
         ("gbnf", 'root ::= start\nstart ::= ([a-z] | " ")+ ([a-z]+ " "?)* [-+*/] [!-~] ["\'] [|,]'),
+        ("regex", "[ -я][!-é][#-ÿ][#-\ufffd][à-ÿ;é-]"),
         ("lark", 'start: NAME "from" NAME | "(" NUMBER ")" | t{INT}\nt{x}: "#" x\n' + WS),
         ("lark", 'start: A | B | "if" | ESCAPED_STRING\nA.2: /[a-z]+/\nB: /\\w+/\nC: /(a)\\1/'),
         ("lark", 'start: ("a" END)+\nEND: /(\\n?#[^\\n]*)?\\n(#[^\\n]*)?/'),

@@ -41,7 +41,7 @@ DOUBLING = 'start: T40\nT0: "a"\n' + "".join(f"T{n + 1}: T{n} T{n}\n" for n in r
         ('start: "a"\n%ignore /\\s*/', "can match the empty text", (2, 9)),
         ('start: A\nA: "x" /\\n(a)\\1/i', "backreference", (2, 14)),
         ('start: A\nA: "x" | /a[b/', "unterminated character set", (2, 12)),
-        ('start: A\nA: "x" | /\\p{L}/', "bad escape", (2, 11)),
+        ('start: A\nA: "x" | /\\p{Q}/', "not a known Unicode property", (2, 11)),
         ('start: "a" INDENT\n%declare INDENT', "INDENT is only declared", (1, 12)),
         ("start: A\nA: B\n%declare B", "B has no pattern", (3, 10)),
         ('start: "a"\n%ignore B "b"\n%declare A B', "B has no pattern", (3, 12)),
