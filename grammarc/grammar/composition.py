@@ -45,11 +45,15 @@ def repeat(part: Part, *, minimum: int = 0, maximum: int | None = None, separato
     composition = _Composition(f"repeat {minimum} {maximum}")
     item = composition.expression(checked_part(part, "the part to repeat"))
     between = composition.expression(checked_part(separator, "separator"))
-    if between is EMPTY or maximum == 0:
-        return composition.grammar(Repeat(item, minimum, maximum))
+    return composition.grammar(separated(item, between, minimum, maximum))
+
+
+def separated(item: Expression, between: Expression, minimum: int, maximum: int | None) -> Expression:
+    if between is EMPTY or maximum in (0, 1):
+        return Repeat(item, minimum, maximum)
     rest = Repeat(expressions.sequence(between, item), max(minimum - 1, 0), maximum and maximum - 1)
     some = expressions.sequence(item, rest)
-    return composition.grammar(some if minimum else expressions.optional(some))
+    return some if minimum else expressions.optional(some)
 
 
 def substring(document: str, *, words: bool = False) -> Grammar:

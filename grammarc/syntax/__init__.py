@@ -42,6 +42,7 @@ OPTIONS_BY_SYNTAX = {
     "lark": ("start", "rules", "lexer", "max_ignored"),
     "regex": (),
     "json-schema": ("lenient", "whitespace", "closed_objects", "key_order", "documents"),
+    "structural-tag": ("lenient", "documents"),
 }
 
 
@@ -103,6 +104,8 @@ def syntax_of(source: GrammarInput, syntax: str | None) -> str:
         raise ArgumentError(f"unknown syntax {syntax!r}; use one of {known}")
     if isinstance(source, str):
         return syntax or "gbnf"
+    if isinstance(source, Mapping) and syntax == "structural-tag":
+        return syntax
     if isinstance(source, os.PathLike):
         if syntax := syntax or SYNTAX_BY_SUFFIX.get(Path(source).suffix.lower()):
             return syntax

@@ -7,8 +7,8 @@ ordinary rule, so a trigger may be split over tokens or end inside one, and the 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 from grammarc.grammar import Grammar
@@ -28,6 +28,8 @@ from grammarc.grammar.expressions import (
 from grammarc.grammar.nesting import with_deep_stack
 from grammarc.regular.dfa import ENCODABLE, Dfa, Edges, common_ranges, follow
 from grammarc.regular.regex.language import regex_dfa
+from grammarc.regular.string_search import StringSearch
+from grammarc.regular.work import spend
 from grammarc.syntax import GrammarInput, parse
 from grammarc_runtime.base.arguments import checked_switch, whole_number
 from grammarc_runtime.base.errors import ArgumentError, GrammarError
@@ -66,6 +68,26 @@ def lazy(
     return assembled(body, {"then": inner}, inner.syntax, inner.source)
 
 
+def free_text_around(parts: Mapping[str, Expression], search: StringSearch, *, again: bool) -> Graph:
+    """Free text, in which each trigger begins its part. Only with `again` does more follow a part.
+
+    The free text holds none of the strings of `search`, which has the triggers. Unlike `lazy`'s grammar, a
+    part begins with its trigger, so that one control token can span the trigger and what follows it.
+    """
+    rows = search.rows()
+    numbers = {state: number for number, state in enumerate(rows)}
+    end = 0 if again else len(rows)
+    label = cache(Characters)
+    edges: list[tuple[int, Expression, int]] = []
+    for state, row in rows.items():
+        edges += ((numbers[state], label(ranges), numbers[target]) for ranges, target in row)
+        # After "a", the trigger "aa" would already have fired at its first letter.
+        fitting = (part for trigger, part in parts.items() if not search.interferes(state, trigger))
+        edges += ((numbers[state], part, end) for part in fitting)
+        spend(len(parts))
+    return Graph(tuple(edges), frozenset({end, *numbers.values()}))
+
+
 def _listed(given: Any) -> list[Any]:
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
 
@@ -88,8 +110,8 @@ def _checked_text(what: str, text: Any) -> str:
 
 def _search_for(triggers: list[Trigger], limits: Limits) -> Dfa:
     """The texts in which one of the strings or regexes is found."""
-    strings = "|".join(re.escape(each) for each in triggers if isinstance(each, str))
-    found = regex_dfa(strings, search=True, limits=limits) if strings else Dfa.nothing()
+    strings = (each for each in triggers if isinstance(each, str))
+    found = StringSearch(strings, limits, "the triggers").texts_without().complement()
     for regex in (each for each in triggers if isinstance(each, re.Pattern)):
         search = regex_dfa(regex.pattern, flags=regex.flags, search=True, limits=limits)
         if search.is_empty:

@@ -43,7 +43,7 @@ def masks_allow(compiled, tokens):
 
 def test_every_case_is_run():
     assert all(len(case.keys() & {"accept", "error", "warning", "lint"}) == 1 for case in CASES)
-    assert {case["syntax"] for case in CASES} == {"gbnf", "lark", "regex", "json-schema"}
+    assert {case["syntax"] for case in CASES} == {"gbnf", "lark", "regex", "json-schema", "structural-tag"}
 
 
 @cases_with("accept")

@@ -14,6 +14,7 @@ MODULE_BY_TARGET = {
     "lark": "grammar_text",
     "regex": "grammar_text",
     "schema": "schema",
+    "structural_tag": "structural_tag",
     "gguf": "gguf_file",
     "grc": "grc_file",
     "tools": "tool_replies",

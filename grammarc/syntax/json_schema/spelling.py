@@ -48,6 +48,8 @@ class Style:
     unrolled_keys: int = 3
     # Integers are digits only, although since draft 6 `1.0` is an integer too.
     bare_integers: bool = False
+    # The most spaces and tabs after a line feed, where whitespace is flexible.
+    max_indent: int = MAX_INDENT
 
     def __post_init__(self) -> None:
         if self.whitespace not in ("flexible", "compact"):
@@ -87,7 +89,7 @@ class Spelling:
         self.table = table
         self.style = style
         flexible = style.whitespace == "flexible"
-        self.space = table.shared("space", None, _space) if flexible else EMPTY
+        self.space = table.shared("space", None, lambda: _space(style.max_indent)) if flexible else EMPTY
         self.comma = sequence(Text(","), self.space)
         self.colon = sequence(Text(":"), optional(Text(" "))) if flexible else Text(":")
 
@@ -158,8 +160,8 @@ def _hex(digits: str) -> Characters:
 
 
 @cache
-def _space() -> Expression:
-    return optional(choice(Text(" "), sequence(Text("\n"), Repeat(_one_of(" \t"), 0, MAX_INDENT))))
+def _space(max_indent: int) -> Expression:
+    return optional(choice(Text(" "), sequence(Text("\n"), Repeat(_one_of(" \t"), 0, max_indent))))
 
 
 _HEX = _hex("0123456789abcdef")
