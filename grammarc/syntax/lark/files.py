@@ -151,8 +151,7 @@ class GrammarFiles:
         if missing := [name for name in supplied if name not in defined]:
             rules = (each for each in defined.values() if each.tree and not each.is_term)
             check_names(missing, set(map(str, defined)).union(*map(_used_names, rules)), self.sources[0])
-            for name in missing:
-                self._builder._define(name, name.isupper(), None)
+            self._builder.load_grammar(f"%declare {' '.join(missing)}")
 
     def _refuse_huge_terminals(self) -> None:
         """Terminals that each use the last one twice double at every step, and Lark would write them out."""
