@@ -14,6 +14,7 @@ from .from_runtime import (
     Matcher as Matcher,
     Model as Model,
     ModelError as ModelError,
+    RejectionError as RejectionError,
     Result as Result,
     TransformersLogitsProcessor as TransformersLogitsProcessor,
     Vocabulary as Vocabulary,

@@ -20,6 +20,7 @@ from grammarc.project.oracle import Oracle
 from grammarc.project.settings import EXAMPLES_SUFFIX
 from grammarc.project.tables import TomlTable
 from grammarc.recognise.recogniser import find_mismatch
+from grammarc.syntax.python_types.names import beside
 from grammarc_fuzz.checks import check_masks, check_sentences, covering_sentences
 from grammarc_runtime.base.display import counted, quoted
 from grammarc_runtime.base.errors import GrammarcError
@@ -86,7 +87,7 @@ class GrammarTest:
         yield (reading := self._check("grammar", self._read))
         if reading.status != "passed":
             return
-        examples = self._trial.examples or self._subject.path.with_suffix(EXAMPLES_SUFFIX)
+        examples = self._trial.examples or beside(self._subject.path, EXAMPLES_SUFFIX)
         if self._trial.examples or examples.exists():
             yield self._check("examples", partial(self._examples, examples))
         yield (sentences := self._check("sentences", self._sentences))

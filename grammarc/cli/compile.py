@@ -12,6 +12,7 @@ from grammarc.cli.messages import tell
 from grammarc.cli.options import FILE, Reading, reading_options
 from grammarc.cli.tools import Tooling, Triggers, tool_options
 from grammarc.grammar.analysis import require_sentences
+from grammarc.syntax.python_types.names import beside
 from grammarc_runtime.base.errors import ArgumentError
 
 
@@ -52,7 +53,7 @@ def command(
         grammar = triggers.before(grammar, reading.limits) if triggers else grammar
     else:
         raise click.UsageError("give either GRAMMAR or --tools FILE.json")
-    output = output or inputs[0].with_suffix(".grc")
+    output = output or beside(inputs[0], ".grc")
     _check_output(output, [*inputs, Path(vocab), *grammar.imports, *reading.document_paths])
     ends = [int(token) if token.isascii() and token.isdigit() else token for token in end_tokens]
     vocabulary = grammarc.Vocabulary.load(vocab, end_tokens=ends or None)

@@ -17,8 +17,10 @@ from grammarc.cli.messages import show_warning, tell
 from grammarc.cli.options import FILE, Reading, reading_options
 from grammarc.grammar import Grammar
 from grammarc.project.past import PastProject
+from grammarc.project.past_types import PastType
 from grammarc.project.settings import ListedGrammar, find_project
-from grammarc.syntax import OPTIONS_BY_SYNTAX, SYNTAX_BY_SUFFIX, ReadOptions, syntax_of
+from grammarc.syntax import OPTIONS_BY_SYNTAX, SYNTAX_BY_SUFFIX, ReadOptions, read_quietly, syntax_of
+from grammarc.syntax.python_types.names import MissingType, TypeName, type_or_file
 from grammarc_runtime.base.display import counted, quoted
 from grammarc_runtime.base.errors import ArgumentError, GrammarcError, GrammarError
 
@@ -92,7 +94,7 @@ def _two_files(old: Path, new: Path, given: Reading) -> tuple[Grammar, Grammar]:
         if path not in listed and other in listed and _could_be_copy(path, listed[other]):
             listed[path] = listed[other]
         readings[path] = overridden(listed[path], given) if path in listed else given
-    syntaxes = {path: syntax_of(path, reading.syntax) for path, reading in readings.items()}
+    syntaxes = {path: syntax_of(type_or_file(path), reading.syntax) for path, reading in readings.items()}
 
     def read(path: Path, other: Path) -> Grammar:
         """Leave out the options that are meant for the other grammar's syntax."""
@@ -116,11 +118,13 @@ def _two_versions(path: Path, revision: str, given: Reading) -> tuple[Grammar, G
             past = PastProject(project, checkout)
             if past.problem:
                 show_warning(f"the old grammar is read with today's options: {past.problem}")
-            if old := past.version_of(listed):
-                return _read_past(old.path, reading_of(old, given), checkout), new
-        elif checkout.copy_of(path).exists():
-            return _read_past(checkout.copy_of(path), replace(given, syntax=new.syntax), checkout), new
-    raise ArgumentError(f"{path} does not exist in {revision}; if it was renamed, compare two files")
+            version = past.version_of(listed)
+            old = _read_past(version.path, reading_of(version, given), checkout) if version else None
+        else:
+            old = _read_past(checkout.copy_of(path), replace(given, syntax=new.syntax), checkout)
+    if old is None:
+        raise ArgumentError(f"{path} does not exist in {revision}; if it was renamed, compare two files")
+    return old, new
 
 
 def _compare_project(revision: str, given: Reading, report: _Report, breaking: bool) -> int:
@@ -135,8 +139,9 @@ def _compare_project(revision: str, given: Reading, report: _Report, breaking: b
             click.echo(f"{listed.path}:")
             try:
                 new = reading_of(listed, given).read(listed.path)
-                if old := past.version_of(listed):
-                    statuses.append(report(_read_past(old.path, reading_of(old, given), checkout), new))
+                version = past.version_of(listed)
+                if old := version and _read_past(version.path, reading_of(version, given), checkout):
+                    statuses.append(report(old, new))
                 else:
                     click.echo(f"It is not in {revision}, so all its texts were gained.")
                     statuses.append(0 if breaking else 1)
@@ -144,16 +149,22 @@ def _compare_project(revision: str, given: Reading, report: _Report, breaking: b
                 click.echo("It could not be compared.")
                 tell(str(error))
                 statuses.append(2)
-        for old in past.removed():
-            click.echo(checkout.with_short_paths(f"{old.path}:"))
+        for removed in past.removed():
+            click.echo(checkout.with_short_paths(f"{removed.path}:"))
             click.echo("It is no longer listed, so all its texts were lost.")
             statuses.append(1)
     return max(statuses)
 
 
-def _read_past(path: Path, reading: Reading, checkout: Checkout) -> Grammar:
+def _read_past(path: Path, reading: Reading, checkout: Checkout) -> Grammar | None:
+    """None if the revision does not have it."""
     try:
-        return reading.read_quietly(path)
+        if isinstance(named := type_or_file(path), TypeName):
+            past = PastType(named.name, named.folder, checkout)
+            return read_quietly(past, syntax=reading.syntax, limits=reading.limits, **reading.options)
+        return reading.read_quietly(path) if path.exists() else None
+    except MissingType:
+        return None
     except GrammarcError as error:
         raise GrammarError(checkout.with_short_paths(str(error))) from None
 

@@ -17,10 +17,11 @@ from grammarc.cli.messages import tell
 from grammarc.cli.options import FILE, Reading, reading_options
 from grammarc.cli.tools import Tooling, Triggers, tool_options
 from grammarc.grammar import Grammar
-from grammarc.inference import GrammarOptions, compiled_for
+from grammarc.inference import GrammarOptions, compiled_for, with_validation
 from grammarc.inference.answering import Answer, Answerer, PosedPrompt
 from grammarc.inference.forced_advice import ForcedAdvisor
 from grammarc.syntax import source_of, syntax_of
+from grammarc.syntax.python_types.names import TypeName, type_or_file
 from grammarc_runtime.base.display import printable
 from grammarc_runtime.base.errors import ArgumentError, GrammarcError, Location
 from grammarc_runtime.base.files import replacing
@@ -138,6 +139,8 @@ def command(
         make_replies = _replies_maker(path, tooling, reading)
     else:
         make_grammar = _grammar_maker(path, triggers, reading)
+        if path and not triggers:
+            settings = with_validation(settings, type_or_file(path), as_json=True)
 
     with load_model() as model:
         replies = make_replies(model) if tooling else None
@@ -171,7 +174,7 @@ def _grammar_maker(
 
     if path is None:
         raise click.UsageError("give GRAMMAR, FILE.grc or --tools FILE.json")
-    source: Path | Grammar | CompiledGrammar = path
+    source: Path | TypeName | Grammar | CompiledGrammar = type_or_file(path)
     options: GrammarOptions = {"syntax": reading.syntax, "limits": reading.limits, **reading.options}
     if path.suffix.lower() == ".grc":
         if triggers:
@@ -180,8 +183,8 @@ def _grammar_maker(
     elif triggers:
         source, options = triggers.before(reading.read(path), reading.limits), {"limits": reading.limits}
     else:
-        source_of(path)
-        syntax_of(path, reading.syntax)
+        source_of(source)
+        syntax_of(source, reading.syntax)
     return lambda model: compiled_for(source, model.vocabulary, progress=True, **options)
 
 

@@ -15,6 +15,7 @@ from grammarc.cli.listed import listings, options_for, overridden, project_gramm
 from grammarc.cli.messages import annotate_messages, tell
 from grammarc.cli.options import FILE, Reading, reading_options
 from grammarc.syntax import syntax_of
+from grammarc.syntax.python_types.names import type_or_file
 from grammarc_runtime.base.errors import ArgumentError, GrammarcError, Location
 
 
@@ -58,11 +59,12 @@ def command(
     for path, its in grammars:
         try:
             # Among grammars of several syntaxes, each takes the options that are for it.
+            source = type_or_file(path)
             options = (
-                its.options if len(paths) == 1 else options_for(syntax_of(path, its.syntax), its.options)
+                its.options if len(paths) == 1 else options_for(syntax_of(source, its.syntax), its.options)
             )
             findings += find_mistakes(
-                path,
+                source,
                 syntax=its.syntax,
                 limits=its.limits,
                 vocabulary=vocabulary,

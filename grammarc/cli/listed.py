@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -12,6 +11,7 @@ from grammarc.cli.messages import show_warning
 from grammarc.cli.options import Reading
 from grammarc.project.settings import ListedGrammar, Project, find_project, project_around
 from grammarc.syntax import OPTIONS_BY_SYNTAX, ReadOptions
+from grammarc.syntax.python_types.names import names_type
 from grammarc_runtime.base.errors import GrammarcError
 from grammarc_runtime.base.limits import Limits
 
@@ -25,7 +25,7 @@ def listings(paths: Iterable[Path]) -> dict[Path, tuple[Project, ListedGrammar]]
     known: dict[Path, dict[Path, tuple[Project, ListedGrammar]]] = {}
     problems: dict[str, None] = {}
     found = {}
-    for path in filter(os.path.isfile, paths):
+    for path in (path for path in paths if path.is_file() or names_type(path)):
         for folder in (Path.cwd(), path.resolve().parent):
             if folder not in known:
                 try:

@@ -14,6 +14,7 @@ from grammarc.cli.messages import show_warning
 from grammarc.grammar import Grammar
 from grammarc.grammar.source import Source
 from grammarc.syntax import OPTIONS_BY_SYNTAX, ReadOptions, read_quietly
+from grammarc.syntax.python_types.names import type_or_file
 from grammarc_runtime.base.limits import Limits
 
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -29,7 +30,7 @@ class Reading:
     document_paths: tuple[Path, ...] = ()
 
     def read_quietly(self, path: Path) -> Grammar:
-        return read_quietly(path, syntax=self.syntax, limits=self.limits, **self.options)
+        return read_quietly(type_or_file(path), syntax=self.syntax, limits=self.limits, **self.options)
 
     def read(self, path: Path) -> Grammar:
         """Read a grammar and print its warnings."""
@@ -113,6 +114,7 @@ _OPTIONS = (
     click.option(
         "--lenient",
         is_flag=True,
+        default=None,
         help="JSON Schema: repair common slips, and leave out what cannot be enforced, with warnings.",
     ),
     click.option(
@@ -121,7 +123,9 @@ _OPTIONS = (
         help="JSON Schema: the whitespace allowed between values.",
     ),
     click.option(
-        "--closed-objects", is_flag=True, help="JSON Schema: allow only the properties that are listed."
+        "--closed-objects/--no-closed-objects",
+        default=None,
+        help="JSON Schema: allow only the properties that are listed. [default: only to generate a type]",
     ),
     click.option(
         "--key-order",
@@ -156,7 +160,7 @@ def reading_options(command: Callable[..., None]) -> Callable[..., None]:
     ) -> None:
         others["documents"] = {uri: _read_document(path, limits) for uri, path in documents.items()} or None
         values = {name: others.pop(name) for name in ReadOptions.__annotations__}
-        given = {name: value for name, value in values.items() if value is not None and value is not False}
+        given = {name: value for name, value in values.items() if value is not None}
         command(reading=Reading(syntax, limits, cast(ReadOptions, given), (*documents.values(),)), **others)
 
     decorated: Callable[..., None] = with_reading

@@ -13,6 +13,7 @@ import click
 
 from grammarc.cli.options import FILE, Reading
 from grammarc.grammar import Grammar
+from grammarc.syntax.python_types.names import type_or_file
 from grammarc_runtime.base.limits import Limits
 
 if TYPE_CHECKING:
@@ -38,7 +39,14 @@ class Tooling:
             flag = unused[0].replace("documents", "document").replace("_", "-")
             raise click.UsageError(f"--{flag} has no effect on --tools; leave it out")
         read_tools(self.path, reading.limits)
-        return {**self.given, "lenient": bool(reading.options.get("lenient")), "limits": reading.limits}
+        options: ToolOptions = {
+            **self.given,
+            "lenient": bool(reading.options.get("lenient")),
+            "limits": reading.limits,
+        }
+        if isinstance(schema := options.get("response_schema"), Path):
+            options["response_schema"] = type_or_file(schema)
+        return options
 
     def for_vocabulary(self, source: str, reading: Reading) -> ToolCalls:
         from grammarc.tools.definitions import read_tools
@@ -111,7 +119,10 @@ _OPTIONS = (
         "--parallel/--no-parallel", default=None, help="Allow several calls in a reply. [default: yes]"
     ),
     click.option(
-        "--response-schema", metavar="FILE.json", type=FILE, help="A JSON Schema for the final message."
+        "--response-schema",
+        metavar="FILE.json",
+        type=FILE,
+        help="A JSON Schema or module:Type for the final message.",
     ),
     click.option(
         "--reasoning",

@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias, Unpack
 from grammarc.compiling.cache import compile_cached
 from grammarc.grammar import Grammar
 from grammarc.syntax import GrammarInput, ReadOptions, source_of, syntax_of
+from grammarc.syntax.python_types import is_type
+from grammarc.syntax.python_types.names import TypeName
 from grammarc_runtime.base.arguments import checked_switch
 from grammarc_runtime.base.errors import ArgumentError, GrammarWarning
 from grammarc_runtime.base.limits import Limits
@@ -51,9 +53,12 @@ def generate(
     then compiled through a cache. The search is greedy unless the options say otherwise. Every result is a
     whole sentence of at most `max_tokens` tokens, or BudgetError is raised before any decoding. One that is
     `forced` was changed by that budget, and may be made up.
+
+    A Python type's objects are closed unless `closed_objects=False`. Results that its validators reject are
+    left out, and if that is all of them, RejectionError is raised.
     """
     for_grammar, for_search = _split(options)
-    settings = _with_values(checked_settings(for_search), grammar)
+    settings = with_validation(checked_settings(for_search), grammar)
     tokens = checked_model(model).prompt_tokens(prompt)
     return run_search(
         model.scheduler, compiled_for(grammar, model.vocabulary, **for_grammar), tokens, settings
@@ -73,7 +78,7 @@ def generate_many(
     A prompt's error is raised in its turn; call `next` again to go on. `close()` cancels the rest.
     """
     for_grammar, for_search = _split(options)
-    settings = _with_values(settings_for_many(for_search), grammar)
+    settings = with_validation(settings_for_many(for_search), grammar)
     compiled = compiled_for(grammar, checked_model(model).vocabulary, **for_grammar)
     return search_many(model, compiled, prompts, parallel, settings)
 
@@ -81,7 +86,7 @@ def generate_many(
 def stream(model: Model, grammar: AnyGrammar, prompt: Prompt, **options: Unpack[GenerateOptions]) -> Stream:
     """`generate` for one greedy or sampled text: an iterator of its pieces, with a `result` at the end."""
     for_grammar, for_search = _split(options)
-    settings = _with_values(checked_settings(for_search), grammar)
+    settings = with_validation(checked_settings(for_search), grammar)
     check_streamable(settings)
     tokens = checked_model(model).prompt_tokens(prompt)
     return Stream(model.scheduler, compiled_for(grammar, model.vocabulary, **for_grammar), tokens, settings)
@@ -113,7 +118,10 @@ def choose(
 def compiled_for(
     grammar: AnyGrammar, vocabulary: Vocabulary, *, progress: bool = False, **options: Unpack[GrammarOptions]
 ) -> CompiledGrammar:
-    """Load or compile a grammar for generating with, which bounds a Lark grammar's ignored whitespace."""
+    """Load or compile a grammar for generating with.
+
+    That closes the objects of a Python type, and bounds a Lark grammar's ignored whitespace.
+    """
     from grammarc_runtime.masks.compiled import CompiledGrammar, load
 
     if isinstance(grammar, os.PathLike) and Path(grammar).suffix.lower() == ".grc":
@@ -122,6 +130,8 @@ def compiled_for(
         if given := [name for name, value in options.items() if value is not None]:
             raise ArgumentError(f"{given[0]} has no effect on a compiled grammar; give it when compiling")
         return grammar
+    if (is_type(grammar) or isinstance(grammar, TypeName)) and options.get("closed_objects") is None:
+        options["closed_objects"] = True
     if (
         not isinstance(grammar, Grammar)
         and options.get("max_ignored") is None
@@ -137,21 +147,14 @@ def compiled_for(
     return compile_cached(grammar, vocabulary, progress=progress, **options)
 
 
-def _with_values(settings: Settings, grammar: AnyGrammar) -> Settings:
-    """The value of a Pydantic class's sentence is an instance."""
-    validate = getattr(grammar, "model_validate_json", None) if isinstance(grammar, type) else None
-    if validate is None:
+def with_validation(settings: Settings, grammar: AnyGrammar, *, as_json: bool = False) -> Settings:
+    """Under a Python type, a result's value is the validated object or, `as_json`, that dumped again."""
+    given = grammar.load() if isinstance(grammar, TypeName) else grammar
+    if not is_type(given):
         return settings
+    from grammarc.syntax.python_types.adapters import Validator
 
-    def value_of(text: str) -> Any:
-        try:
-            return validate(text)
-        except ValueError as error:
-            notice = f"the class refuses the result {text!r:.200}, so its value is None: {error}"
-            warnings.warn(GrammarWarning(notice), stacklevel=1)
-            return None
-
-    return replace(settings, value_of=value_of)
+    return replace(settings, value_of=Validator(given, as_json=as_json))
 
 
 def _split(options: GenerateOptions) -> tuple[Any, dict[str, object]]:

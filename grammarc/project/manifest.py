@@ -1,7 +1,7 @@
 """The record of what each output was built from, which is kept beside the outputs.
 
 It holds only digests and paths relative to the project, so it is the same wherever it is built. Nothing
-here parses a grammar or imports Numba.
+here parses a grammar or imports Numba. A Python type is recorded by its schema, so it has to be imported.
 """
 
 from __future__ import annotations
@@ -15,7 +15,9 @@ from typing import Any, TypeAlias
 
 from grammarc.grammar.source import Source
 from grammarc.project.settings import FILE_TABLES, MANIFEST, ListedGrammar, Project
-from grammarc_runtime.base.errors import GrammarError
+from grammarc.syntax import source_of
+from grammarc.syntax.python_types.names import type_or_file
+from grammarc_runtime.base.errors import GrammarcError
 from grammarc_runtime.base.files import replacing
 from grammarc_runtime.base.limits import Limits
 from grammarc_runtime.base.version import __version__
@@ -116,8 +118,8 @@ class Manifest:
     def _text_digest(self, file: str) -> str | None:
         if file not in self._digests:
             try:
-                self._digests[file] = text_digest(Source.read(self._project.folder / file))
-            except (GrammarError, ValueError):
+                self._digests[file] = text_digest(source_of(type_or_file(self._project.folder / file)))
+            except (GrammarcError, ValueError):
                 self._digests[file] = None
         return self._digests[file]
 

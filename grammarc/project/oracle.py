@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import inspect
-import pkgutil
-import sys
 from pathlib import Path
+from typing import Any
 
+from grammarc.syntax.python_types.names import imported
 from grammarc_runtime.base.errors import ArgumentError
 
 
@@ -20,14 +20,12 @@ class Oracle:
         self._has_returned_false = False
         if not all(name.partition(":")):
             raise ArgumentError(f"write the oracle as module:function, such as json:loads, not {name!r}")
-        if (place := str(folder.resolve())) not in sys.path:
-            sys.path.insert(0, place)
         try:
-            self._function = pkgutil.resolve_name(name)
+            self._function: Any = imported(name, folder)
         except (Exception, SystemExit) as error:
             raise ArgumentError(
                 f"cannot load the oracle {name} ({type(error).__name__}: {error}); "
-                f"write module:function, with a module that is installed or lies in {place}"
+                f"write module:function, with a module that is installed or lies in {folder.resolve()}"
             ) from None
         self._check_callable()
 

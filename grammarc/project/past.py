@@ -8,6 +8,7 @@ from typing import Any, cast
 from grammarc.checks.difference.history import Checkout
 from grammarc.project.settings import FILE_TABLES, ListedGrammar, Project, project_in
 from grammarc.syntax import ReadOptions
+from grammarc.syntax.python_types.names import names_type
 from grammarc_runtime.base.errors import GrammarcError
 
 
@@ -28,11 +29,16 @@ class PastProject:
         self._gone = {each.name: each for path, each in self._by_path.items() if path not in kept}
 
     def version_of(self, listed: ListedGrammar) -> ListedGrammar | None:
-        """The same file or, if it has moved, the one that was built under its name. None if it is new."""
+        """The same file or, if it has moved, the one that was built under its name. None if it is new.
+
+        Whether a type is new shows only once it is imported.
+        """
         path = self._checkout.copy_of(listed.path)
         if known := self._by_path.get(path) or self._gone.get(listed.name):
             return known
-        return replace(listed, path=path, options=self._with_past_files(listed)) if path.exists() else None
+        if not path.exists() and not names_type(path):
+            return None
+        return replace(listed, path=path, options=self._with_past_files(listed))
 
     def removed(self) -> list[ListedGrammar]:
         """The grammars of which the present project has no version."""

@@ -13,6 +13,7 @@ from typing import Any, cast
 
 from grammarc.project.tables import Kind, TomlTable
 from grammarc.syntax import OPTIONS_BY_SYNTAX, SYNTAX_BY_SUFFIX, ReadOptions
+from grammarc.syntax.python_types.names import TypeName, names_type, type_or_file
 from grammarc_runtime.base.errors import ArgumentError
 from grammarc_runtime.base.limits import Limits
 from grammarc_runtime.tokens.vocabulary import Vocabulary
@@ -153,7 +154,9 @@ class _ProjectReader:
 
     def _matches(self, pattern: str) -> dict[Path, str]:
         """Each file, with its path below the folders that the pattern fixes. Outputs are never grammars."""
-        self._path(self._table, pattern)
+        written = Path(os.path.normpath(self._path(self._table, pattern)))
+        if isinstance(named := type_or_file(written), TypeName):
+            return {written: named.stem}
         fixed = Path(*takewhile(lambda part: glob.escape(part) == part, Path(pattern).parent.parts))
         output, matches = self._output.resolve(), {}
         # Unlike Path.glob, this takes `..` and absolute patterns, and skips hidden folders such as .venv.
@@ -178,7 +181,8 @@ class _ProjectReader:
 
     def _listed(self, path: Path, shared: dict[str, Any], own: dict[str, Any]) -> ListedGrammar:
         table, name = self._table, own.pop("name")
-        syntax = own.pop("syntax", None) or SYNTAX_BY_SUFFIX.get(path.suffix.lower())
+        usual = "json-schema" if names_type(path) else SYNTAX_BY_SUFFIX.get(path.suffix.lower())
+        syntax = own.pop("syntax", None) or usual
         if syntax not in OPTIONS_BY_SYNTAX:
             raise table.error(
                 f"{path} has no known syntax; exclude it, or list it as "

@@ -22,6 +22,7 @@ from grammarc.grammar.source import Source
 from grammarc.project.manifest import text_digest
 from grammarc.project.settings import ListedGrammar
 from grammarc.syntax import read_quietly
+from grammarc.syntax.python_types.names import type_or_file
 from grammarc_runtime.base.errors import GrammarcError, GrammarWarning
 from grammarc_runtime.masks import artifact
 from grammarc_runtime.tokens.tables import Trie
@@ -110,7 +111,9 @@ def _end_with_parent() -> None:
 def _run(job: BuildJob, indexed: dict[str, _Indexed] = _worker_vocabularies) -> Outcome:
     listed, outcome = job.grammar, Outcome(job)
     with _noting_problems(outcome):
-        grammar = read_quietly(listed.path, syntax=listed.syntax, limits=listed.limits, **listed.options)
+        grammar = read_quietly(
+            type_or_file(listed.path), syntax=listed.syntax, limits=listed.limits, **listed.options
+        )
         outcome.warnings += grammar.warnings
         outcome.files = {path: text_digest(Source.read(path)) for path in grammar.imports}
         outcome.files[listed.path] = text_digest(grammar.source)

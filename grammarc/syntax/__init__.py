@@ -15,11 +15,14 @@ from grammarc.grammar.nesting import with_deep_stack
 from grammarc.grammar.source import Source
 from grammarc.grammar.supplied import checked_parts
 from grammarc.regular.work import metered
+from grammarc.syntax.python_types import is_type
+from grammarc.syntax.python_types.names import TypeName
 from grammarc_runtime.base.errors import ArgumentError
 from grammarc_runtime.base.limits import Limits, checked_limits
 from grammarc_runtime.base.suggestions import did_you_mean
 
-GrammarInput: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | type[Any] | bool
+GrammarInput: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | type[Any] | bool | Any
+"""The last stands for the forms of types, such as `list[int]`, which Python has no type for."""
 
 
 class ReadOptions(TypedDict, total=False):
@@ -53,7 +56,7 @@ def parse(
     limits: Limits | None = None,
     **options: Unpack[ReadOptions],
 ) -> Grammar:
-    """Read a grammar from its text, a `Path`, or a JSON Schema as a dict or a Pydantic model class.
+    """Read a grammar from its text, a `Path`, a JSON Schema as a dict, or a Python type.
 
     Text is GBNF unless `syntax` says otherwise; a file's suffix gives its syntax.
     """
@@ -92,6 +95,8 @@ def source_of(source: GrammarInput, limits: Limits | None = None) -> Source:
         return Source.from_text(source)
     if isinstance(source, os.PathLike):
         return Source.read(Path(source))
+    if isinstance(source, TypeName):
+        return source.source(checked_limits(limits))
     from grammarc.syntax.json_schema import source_from_object
 
     return source_from_object(source, limits=limits)
@@ -113,10 +118,13 @@ def syntax_of(source: GrammarInput, syntax: str | None) -> str:
             f"{source}: its suffix is none of {', '.join(SYNTAX_BY_SUFFIX)}, "
             f"so give its syntax (--syntax): one of {known}"
         )
-    if not isinstance(source, Mapping | type | bool) or syntax not in (None, "json-schema"):
+    is_python_type = is_type(source) or isinstance(source, TypeName)
+    if is_python_type and syntax not in (None, "json-schema"):
+        raise ArgumentError(f"a Python type is read as a JSON Schema, not as {syntax}; leave the syntax out")
+    if not (is_python_type or isinstance(source, Mapping | bool)) or syntax not in (None, "json-schema"):
         raise ArgumentError(
             f"a {syntax + ' ' if syntax else ''}grammar cannot be a {type(source).__name__}: "
-            "give a str or a Path, or for JSON Schema also a dict or a Pydantic model class"
+            "give a str or a Path, or for JSON Schema also a dict or a Python type"
         )
     return "json-schema"
 

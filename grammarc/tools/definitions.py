@@ -5,14 +5,15 @@ from __future__ import annotations
 import os
 import reprlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from grammarc.grammar.source import Source
 from grammarc.regular.dfa import Dfa
 from grammarc.syntax.json_schema import source_from_object
-from grammarc.syntax.json_schema.sources import Steps, dump_json, load_json, locate, model_schema, pointer_to
+from grammarc.syntax.json_schema.sources import ObjectSource, Steps, dump_json, load_json, locate, pointer_to
+from grammarc.syntax.python_types import is_type
 from grammarc_runtime.base.errors import ArgumentError, GrammarError, Location
 from grammarc_runtime.base.limits import Limits
 
@@ -32,6 +33,8 @@ class Tool:
     source: Source
     steps: Steps
     has_schema: bool
+    # If "parameters" was a Python type, the schema for masks. The one in `function` is what a model is shown.
+    type_source: Source | None = None
 
     @property
     def schema_name(self) -> str:
@@ -39,6 +42,8 @@ class Tool:
         return f"{self.source.name}#{pointer_to(self.steps)}"
 
     def schema(self, limits: Limits) -> Source:
+        if self.type_source:
+            return self.type_source
         return source_from_object(self.function["parameters"], name=self.schema_name, limits=limits)
 
     def locate(self, *steps: str | int) -> Location:
@@ -46,6 +51,8 @@ class Tool:
 
     def relocate(self, location: Location | None) -> Location:
         """A place in the tool's schema, as a place in the list of tools."""
+        if self.type_source and location:
+            return location
         if not self.has_schema:
             return self.locate()
         value, steps = self.function["parameters"], []
@@ -55,6 +62,13 @@ class Tool:
             steps.append(step)
             value = value[step]
         return self.locate("parameters", *steps)
+
+
+@dataclass(frozen=True)
+class _TypedTools(ObjectSource):
+    """A list of tools, with the `type_source` of some by their place in it."""
+
+    type_sources: Mapping[int, Source] = field(default_factory=dict, compare=False)
 
 
 def read_tools(given: ToolsInput, limits: Limits) -> tuple[Source, list[Tool]]:
@@ -72,6 +86,8 @@ def tools_in(source: Source, limits: Limits) -> list[Tool]:
     tools: dict[str, Tool] = {}
     for index, entry in enumerate(entries):
         tool = _read_tool(entry, source, (*steps, index))
+        if isinstance(source, _TypedTools):
+            tool = replace(tool, type_source=source.type_sources.get(index))
         if tools.setdefault(tool.name, tool) is not tool:
             raise GrammarError(f"two tools are named {tool.name!r}; rename one", tool.locate("name"))
     return list(tools.values())
@@ -112,12 +128,22 @@ def _source_of_list(given: Any, limits: Limits) -> Source:
             f"tools must be a list such as [{_EXAMPLE}], or the Path of a JSON file, "
             f"not a {type(given).__name__}"
         )
-    return dump_json(list(given), _plain, limits, "<tools>", "the tools are not JSON")
+    source = dump_json(list(given), _plain, limits, "<tools>", "the tools are not JSON")
+    types = {place: each for place, each in enumerate(map(_parameters_of, given)) if is_type(each)}
+    type_sources = {place: source_from_object(each, limits=limits) for place, each in types.items()}
+    return _TypedTools(source.text, title=source.name, type_sources=type_sources) if types else source
+
+
+def _parameters_of(entry: Any) -> Any:
+    function = entry.get("function", entry) if isinstance(entry, Mapping) else None
+    return function.get("parameters") if isinstance(function, Mapping) else None
 
 
 def _plain(value: object) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
-    if isinstance(value, type):
-        return model_schema(value)
+    if is_type(value):
+        from grammarc.syntax.python_types.adapters import usual_schema
+
+        return usual_schema(value)
     raise TypeError(f"they hold a {type(value).__name__}; use only dicts, lists, strings, numbers and None")

@@ -7,6 +7,7 @@ from .base.errors import (
     GrammarWarning as GrammarWarning,
     LimitError as LimitError,
     ModelError as ModelError,
+    RejectionError as RejectionError,
     VocabularyError as VocabularyError,
 )
 from .base.limits import Limits as Limits

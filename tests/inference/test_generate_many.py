@@ -5,7 +5,6 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 
-import pydantic
 import pytest
 from hypothesis import given, reject, settings, strategies as st
 
@@ -135,25 +134,3 @@ def test_particles_converge_to_the_models_distribution_over_sentences(llm, model
     samples = Counter(result.text for result in grammarc.generate(model, compiled, [1], n=2000, seed=0))
     assert distance(exact, {result.text: result.probability for result in particles}) < 0.03
     assert distance(exact, {text: count / 2000 for text, count in samples.items()}) > 0.3
-
-
-class Switch(pydantic.BaseModel, extra="forbid"):
-    on: bool
-
-
-class NeverValid(Switch):
-    @pydantic.field_validator("on")
-    @classmethod
-    def refuse(cls, _):
-        raise ValueError("no switches today")
-
-
-def test_the_value_of_a_class_is_an_instance(model):
-    results = grammarc.generate(model, Switch, "a", beams=4, max_tokens=40)
-    assert sorted(result.value.on for result in results) == [False, True]
-    [[first]], stream = grammarc.generate_many(model, Switch, ["a"]), grammarc.stream(model, Switch, "a")
-    assert "".join(stream) == first.text and stream.result.value == first.value == Switch.model_validate_json(
-        first.text
-    )
-    with pytest.warns(grammarc.GrammarWarning, match="no switches today"):
-        assert grammarc.generate(model, NeverValid, "a")[0].value is None

@@ -1,21 +1,14 @@
 """`grammarc diff` on the grammars of a project."""
 
 import json
-import subprocess
 from pathlib import Path
 
 import pytest
 
-from support.commands import run, write
+from support.commands import commit, run, write
 
 SAME = "The grammars accept exactly the same texts.\n"
 CLOSED = 'options = { closed-objects = true, whitespace = "compact" }'
-
-
-def commit():
-    identity = ["-c", "user.name=t", "-c", "user.email=t@example.com", "-c", "commit.gpgsign=false"]
-    for arguments in (["init"], ["add", "."], [*identity, "commit", "-m", "Step"]):
-        subprocess.run(["git", *arguments], check=True, capture_output=True)
 
 
 def settings(more=CLOSED, grammars='"g/*"'):

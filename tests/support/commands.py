@@ -32,6 +32,12 @@ def write(name, text):
     return path
 
 
+def commit():
+    identity = ["-c", "user.name=t", "-c", "user.email=t@example.com", "-c", "commit.gpgsign=false"]
+    for arguments in (["init"], ["add", "."], [*identity, "commit", "-m", "Step"]):
+        subprocess.run(["git", *arguments], check=True, capture_output=True)
+
+
 def write_prompts(*values):
     Path("in.jsonl").write_text("".join(json.dumps(value) + "\n" for value in values))
 

@@ -207,7 +207,8 @@ _WEIGHTS = np.array([40 if len(token) != 1 or token in b'{}[]",.-ab019\\' else 1
 
 def draw_documents(schema, rng, count, **options):
     """Texts made by following the masks at random, within a budget so that they end."""
-    compiled = grammarc.compile(read_quietly(schema, **options), VOCABULARY)
+    grammar = schema if isinstance(schema, grammarc.Grammar) else read_quietly(schema, **options)
+    compiled = grammarc.compile(grammar, VOCABULARY)
     budget = 40
     try:
         compiled.matcher(max_tokens=budget)

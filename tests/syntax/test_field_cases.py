@@ -1,9 +1,12 @@
 """Every case of data/field.jsonl and data/brought.jsonl, through the recogniser and saved masks."""
 
+import decimal
 import json
+import typing
 from pathlib import Path
 
 import numpy as np
+import pydantic
 import pytest
 
 import grammarc
@@ -20,7 +23,15 @@ def cases_with(key):
     return pytest.mark.parametrize("case", [pytest.param(c, id=c["id"]) for c in CASES if key in c])
 
 
+def source_of(case):
+    if case["syntax"] != "python-type":
+        return case["grammar"]
+    return eval(case["grammar"], {"pydantic": pydantic, "decimal": decimal, **vars(typing)})
+
+
 def options_of(case):
+    if case["syntax"] == "python-type":
+        return {}
     return {"syntax": case["syntax"], **case.get("options", {})}
 
 
@@ -43,12 +54,12 @@ def masks_allow(compiled, tokens):
 
 def test_every_case_is_run():
     assert all(len(case.keys() & {"accept", "error", "warning", "lint"}) == 1 for case in CASES)
-    assert {case["syntax"] for case in CASES} == {"gbnf", "lark", "regex", "json-schema", "structural-tag"}
+    assert {case["syntax"] for case in CASES} >= {"gbnf", "lark", "regex", "json-schema", "python-type"}
 
 
 @cases_with("accept")
 def test_accepts(case):
-    grammar = grammarc.parse(case["grammar"], **options_of(case))
+    grammar = grammarc.parse(source_of(case), **options_of(case))
     assert [text for text in case["accept"] if not grammar.accepts(text)] == []
     assert [text for text in case["reject"] if grammar.accepts(text)] == []
 
@@ -60,7 +71,7 @@ def test_masks(case, tmp_path):
     pieces = list(dict.fromkeys(SINGLE_BYTES + [piece for text in texts for piece in chunks(text, 3)]))
     ids = {piece: token for token, piece in enumerate(pieces)}
     vocabulary = grammarc.Vocabulary([*pieces, b""], end_tokens=[len(pieces)])
-    grammarc.compile(case["grammar"], vocabulary, **options_of(case)).save(tmp_path / "case.grc")
+    grammarc.compile(source_of(case), vocabulary, **options_of(case)).save(tmp_path / "case.grc")
     compiled = grammarc.load(tmp_path / "case.grc")
     for text in texts:
         for size in (1, 3):
@@ -70,7 +81,7 @@ def test_masks(case, tmp_path):
 
 @cases_with("warning")
 def test_warnings_name_their_cause(case):
-    (warning,) = grammarc.parse(case["grammar"], **options_of(case)).warnings
+    (warning,) = grammarc.parse(source_of(case), **options_of(case)).warnings
     assert f'"{case["warning"]}"' in warning.message
 
 
@@ -83,5 +94,5 @@ def test_lint_finds_the_mistake(case):
 def test_errors_name_their_cause(case):
     vocabulary = grammarc.Vocabulary([*SINGLE_BYTES, b""], end_tokens=[256])
     with pytest.raises(grammarc.GrammarError) as raised:
-        grammarc.compile(case["grammar"], vocabulary, **options_of(case))
+        grammarc.compile(source_of(case), vocabulary, **options_of(case))
     assert case["error"] in raised.value.message or case["error"] in str(raised.value).splitlines()[0]

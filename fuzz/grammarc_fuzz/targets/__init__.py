@@ -15,6 +15,7 @@ MODULE_BY_TARGET = {
     "regex": "grammar_text",
     "schema": "schema",
     "structural_tag": "structural_tag",
+    "pattern": "pydantic_pattern",
     "gguf": "gguf_file",
     "grc": "grc_file",
     "tools": "tool_replies",

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
+from grammarc.syntax.python_types.names import names_type
 from grammarc_runtime.base.errors import ArgumentError
 
 # What a grammar may import: Lark grammars, and schemas, which often have no suffix.
@@ -64,6 +65,7 @@ def checked_out(paths: Collection[Path], revision: str, project: Path | None = N
         ) from None
     wanted = {path.resolve() for path in paths}
     may_import = project is not None or any(path.suffix not in _SELF_CONTAINED for path in wanted)
+    importable = _IMPORTABLE | ({".py"} if any(map(names_type, paths)) else set())
     folder_wanted = project and project.resolve()
 
     def is_needed(name: PurePosixPath, size: int) -> bool:
@@ -71,7 +73,7 @@ def checked_out(paths: Collection[Path], revision: str, project: Path | None = N
             return top / name in wanted
         if folder_wanted and (name.suffix in _SELF_CONTAINED or (top / name).is_relative_to(folder_wanted)):
             return True
-        return may_import and name.suffix.lower() in _IMPORTABLE
+        return may_import and name.suffix.lower() in importable
 
     files = _files(listing, is_needed)
     blobs = _git(top, "cat-file", "--batch", given=b"".join(file.blob + b"\n" for file in files.values()))

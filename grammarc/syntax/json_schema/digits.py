@@ -133,6 +133,12 @@ def decimals_between(
     """The unsigned decimals from `low` to `high` inclusive, all with a fraction or all without."""
     if high is not None and high < low:
         return NOTHING
+    return decimal_language(low, high, with_point, divisors, limits).to_expression()
+
+
+def decimal_language(
+    low: Decimal, high: Decimal | None, with_point: bool, divisors: tuple[Divisor, ...], limits: Limits
+) -> Dfa:
     bounds = [_Bound.of(end) for end in (low, high) if end is not None]
     counts = with_point and bool(divisors)
 
@@ -186,7 +192,7 @@ def decimals_between(
         _Phase.START, (_Comparison(),) * len(bounds), tuple(_Division(0, d.zeros) for d in divisors)
     )
     what = "a number with a multipleOf or long bounds"
-    return Dfa.build(start, successors, accepts, limits=limits, what=what).to_expression()
+    return Dfa.build(start, successors, accepts, limits=limits, what=what)
 
 
 def _order(digit: str, other: str) -> int:

@@ -143,6 +143,7 @@ class Library:
         self, source: Source, documents: GivenDocuments | None, limits: Limits, lenient: bool = False
     ) -> None:
         self.imports: list[Path] = []
+        self.sources: list[Source] = []
         self.redirected: dict[tuple[JsonNode, str], str] = {}
         self._lenient = lenient
         self._definers: dict[Resource, dict[str, set[Place]]] = {}
@@ -237,6 +238,7 @@ class Library:
 
     def _add(self, source: Source, uri: str, draft: Draft) -> Resource:
         """Index the resources and anchors of a document."""
+        self.sources.append(source)
         document = Document(source, load_json(source, self._limits))
         top = Resource(uri, draft, document, Place(), document.value)
         self._by_uri[uri] = top

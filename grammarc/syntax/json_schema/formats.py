@@ -95,6 +95,10 @@ _NARROW_AND_WIDE = {
 _LENGTHS = {"hostname": Span(0, 253)}
 
 
+def narrow_pattern(name: str) -> str:
+    return _NARROW_AND_WIDE[name][0]
+
+
 def format_formula(node: JsonNode, name: str) -> Formula:
     if name == "idn-hostname":
         return Unenforced(StringShape, Gap(node, "format", "it depends on Punycode; use the format hostname"))

@@ -48,7 +48,7 @@ from grammarc.syntax.json_schema.shapes import (
     as_written,
 )
 from grammarc.syntax.json_schema.slips import slips_in, unwrapping, wrapped_at
-from grammarc.syntax.json_schema.sources import Place
+from grammarc.syntax.json_schema.sources import Place, TypeSource
 from grammarc.syntax.json_schema.unevaluated import unevaluated_formula
 from grammarc.syntax.json_schema.vocabulary import (
     KEYWORDS,
@@ -114,8 +114,10 @@ class KeywordReader:
         return [self.schema(node, keyword, index) for index in range(count)]
 
     def pattern(self, node: JsonNode, keyword: str, pattern: str) -> Formula | Gap:
+        source = node.resource.document.source
+        language = source.languages.get(pattern) if isinstance(source, TypeSource) else None
         try:
-            return pattern_formula(pattern, self.limits)
+            return language.formula(self.limits) if language else pattern_formula(pattern, self.limits)
         except UnsupportedPattern as error:
             return Gap(node, keyword, f"in {_shown(pattern)}, {error}")
         except LimitError as error:

@@ -58,14 +58,18 @@ def pattern_formula(pattern: str, limits: Limits) -> Formula:
         case ["^", tuple() as ranges, Span() as length, "\\Z"] if not length.is_empty:
             language = Dfa.build(0, lambda _: [(ranges, 0)], lambda _: True)
             return InShape(StringShape(language=language, length=length))
-    translated = "".join(map(_python, pieces))
+    return python_pattern_formula("".join(map(_python, pieces)), re.ASCII, limits)
+
+
+def python_pattern_formula(pattern: str, flags: int, limits: Limits) -> Formula:
+    """The strings in which `re.search` finds a match."""
     try:
-        node = regex_tree(translated, re.ASCII, limits)
+        node = regex_tree(pattern, flags, limits)
     except NestingError as error:
         raise LimitError(error.message) from None
     except GrammarError as error:
         raise UnsupportedPattern(error.message) from None
-    return any_of(*map(InShape, _shapes(node, limits, describe_pattern(translated))))
+    return any_of(*map(InShape, _shapes(node, limits, describe_pattern(pattern))))
 
 
 def _shapes(node: Node, limits: Limits, what: str) -> tuple[StringShape, ...]:

@@ -5,21 +5,26 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Mapping
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeAlias
 
 from grammarc.grammar.nesting import check_brackets, nesting_error
 from grammarc.grammar.source import Source
 from grammarc.syntax.json_schema import deep_json
-from grammarc.syntax.json_schema.deep_models import describe_deeply
-from grammarc_runtime.base.errors import ArgumentError, GrammarError, GrammarLimitError, Location
+from grammarc.syntax.python_types import is_type
+from grammarc_runtime.base.errors import ArgumentError, GrammarError, GrammarWarning, Location
 from grammarc_runtime.base.limits import Limits, checked_limits
 from grammarc_runtime.base.slips import json_problem
 
+if TYPE_CHECKING:
+    from grammarc.syntax.json_schema.formulas import Formula
+
 Steps: TypeAlias = tuple[str | int, ...]
 """The keys and indexes that lead from the top of a document to a value."""
+
+FIELD_NAME = "x-field"
+"""The annotation by which the schema of a Python type says which field a subschema is for."""
 
 _BRACKETS = re.compile(r'"(?:[^"\\]++|\\.)*+"?|(?P<open>[\[{])|(?P<close>[\]}])')
 _PUNCTUATION = re.compile(r"[ \t\r\n,:]*")
@@ -63,15 +68,51 @@ class ObjectSource(Source):
         return self.title
 
 
+class Language(Protocol):
+    """A set of strings that ECMA-262 cannot readily describe. Its `repr` says all that decides it."""
+
+    def formula(self, limits: Limits) -> Formula: ...
+
+
+@dataclass(frozen=True)
+class TypeSource(ObjectSource):
+    """The schema of a Python type. Its author cannot edit it, so what cannot be enforced is only a warning.
+
+    A `pattern` in it may be the name of one of `languages`. A problem is a field's name and a message.
+    """
+
+    languages: Mapping[str, Language] = field(default_factory=dict, compare=False)
+    problems: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def warnings(self) -> list[GrammarWarning]:
+        return [GrammarWarning(problem, Location(name or self.name)) for name, problem in self.problems]
+
+    def field_at(self, steps: Steps) -> str:
+        """The name of the innermost field that the steps lead into, or else that of the type."""
+        name, value = self.name, deep_json.loads(self.text) if steps else None
+        for step in steps:
+            value = value[step]  # type: ignore[index]
+            if isinstance(value, dict) and isinstance(value.get(FIELD_NAME), str):
+                name = value[FIELD_NAME]
+        return name
+
+
 def source_from_object(schema: object, *, name: str = "<schema>", limits: Limits | None = None) -> Source:
-    """The JSON text of a dict, a bool or a Pydantic model class."""
-    if isinstance(schema, type):
-        schema = model_schema(schema)
+    """The JSON text of a dict, a bool or a Python type."""
+    if not is_type(schema):
+        return json_source(schema, name, checked_limits(limits))
+    from grammarc.syntax.python_types.adapters import source_from_type
+
+    return source_from_type(schema, checked_limits(limits))
+
+
+def json_source(schema: object, name: str, limits: Limits) -> Source:
     if not isinstance(schema, Mapping | bool):
         raise ArgumentError(
-            f"{name}: a JSON Schema is a dict, a bool or a Pydantic model class, not {type(schema).__name__}"
+            f"{name}: a JSON Schema is a dict, a bool or a Python type, not {type(schema).__name__}"
         )
-    return dump_json(schema, _plain, checked_limits(limits), name, "the schema is not JSON")
+    return dump_json(schema, _plain, limits, name, "the schema is not JSON")
 
 
 def dump_json(value: object, convert: Callable[[Any], Any], limits: Limits, name: str, fault: str) -> Source:
@@ -105,6 +146,8 @@ def pointer_to(steps: Steps) -> str:
 
 def locate(source: Source, steps: Steps) -> Location:
     """The place of the key or item that the steps end at."""
+    if isinstance(source, TypeSource):
+        return Location(source.field_at(steps))
     if isinstance(source, ObjectSource):
         return Location(source.name, pointer=pointer_to(steps))
     top = _skip(source.text, 0)
@@ -150,24 +193,6 @@ def _ends(text: str) -> dict[int, int]:
 def _skip(text: str, offset: int) -> int:
     found = _PUNCTUATION.match(text, offset)
     return found.end() if found else offset
-
-
-def model_schema(model: type) -> object:
-    describe = getattr(model, "model_json_schema", None)
-    if describe is None:
-        raise ArgumentError(
-            f"the class {model.__name__} is not a Pydantic 2 model; "
-            f"pass pydantic.TypeAdapter({model.__name__}).json_schema() instead"
-        )
-    try:
-        with suppress(RecursionError):
-            return describe()
-        return describe_deeply(describe)
-    except RecursionError:
-        problem = "the model is nested too deeply for Pydantic to describe; pass its JSON Schema as a dict"
-        raise GrammarLimitError(problem, Location(model.__name__)) from None
-    except Exception as error:  # Pydantic's own errors, and whatever the model's hooks raise.
-        raise GrammarError(f"the model has no JSON Schema: {error}", Location(model.__name__)) from error
 
 
 def _plain(value: object) -> dict[Any, Any]:

@@ -14,6 +14,7 @@ from grammarc.syntax.json_schema.formulas import Formula, Kinds, all_of
 from grammarc.syntax.json_schema.keywords import KIND_BY_TYPE, KeywordReader
 from grammarc.syntax.json_schema.objects import listed_members
 from grammarc.syntax.json_schema.shapes import NumberShape, ObjectShape, Shape, StringShape
+from grammarc.syntax.json_schema.sources import TypeSource
 from grammarc.syntax.json_schema.spelling import RuleTable, Style
 from grammarc.syntax.json_schema.writer import ShapeWriter, StringWriter
 from grammarc_runtime.base.errors import GrammarWarning
@@ -48,6 +49,9 @@ class JsonRules:
     @property
     def warnings(self) -> tuple[GrammarWarning, ...]:
         for reader in self._readers:
+            for source in reader.library.sources:
+                if isinstance(source, TypeSource):
+                    self._writer.warnings |= {str(warning): warning for warning in source.warnings}
             for gap in reader.ignored:
                 self._writer.warn(gap, "has no effect")
             for gap in reader.repairs_made():

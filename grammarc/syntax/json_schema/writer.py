@@ -21,6 +21,7 @@ from grammarc.syntax.json_schema.shapes import (
     Shape,
     StringShape,
 )
+from grammarc.syntax.json_schema.sources import TypeSource
 from grammarc.syntax.json_schema.spelling import RuleTable, Spelling, Style
 from grammarc.syntax.json_schema.strings import quoted_strings
 from grammarc_runtime.base.errors import GrammarWarning, LimitError
@@ -70,7 +71,7 @@ class ShapeWriter:
 
     def report(self, gap: Gap) -> None:
         """Refuse a keyword that cannot be enforced or, when lenient, list it."""
-        if self._lenient:
+        if self._lenient or isinstance(gap.node.resource.document.source, TypeSource):
             self.warn(gap, "is left out")
             return
         message = (

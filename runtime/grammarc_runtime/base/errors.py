@@ -94,6 +94,14 @@ class BudgetError(GrammarcError):
         self.needed = needed
 
 
+class RejectionError(GrammarcError):
+    """A type's own validators rejected every result. `text` is the best of those, and `reason` says why."""
+
+    def __init__(self, message: str, text: str = "", reason: str = "") -> None:
+        super().__init__(message)
+        self.text, self.reason = text, reason
+
+
 class ModelError(GrammarcError):
     """A model cannot be loaded, or cannot run what was asked of it."""
 

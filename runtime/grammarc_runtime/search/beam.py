@@ -162,7 +162,8 @@ class _BeamSearch:
     def _record(self, result: Result) -> None:
         if not result.complete and self._tree.settings.finish:
             return
-        self.found.add(self._tree.meaning(result), result, self._tree.log_weight(result))
+        if valid := self._tree.validation.passed(result):
+            self.found.add(self._tree.meaning(valid), valid, self._tree.log_weight(valid))
 
     def _score_to_beat(self) -> float | None:
         scores = [result.score for result in self.found.best.values() if result.complete]

@@ -96,8 +96,8 @@ class _BestFirst:
     def _record(self, result: Result) -> None:
         if not result.complete:
             self._tree.note_lost(result.score)
-        else:
-            self.results.append(result)
+        elif valid := self._tree.validation.passed(result):
+            self.results.append(valid)
             heapq.heappush(self._best_scores, result.score)
             if len(self._best_scores) > self._tree.settings.n:
                 heapq.heappop(self._best_scores)

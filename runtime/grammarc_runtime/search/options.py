@@ -81,7 +81,7 @@ class Settings:
     frequency_penalty: float = 0
     logit_bias: tuple[tuple[int, float], ...] = ()
     value_of: Callable[[str], Any] | None = None
-    """What makes `Result.value` of a sentence, if that is more than the parsed JSON."""
+    """What makes `Result.value` of a sentence, if not the parsed JSON. It rejects one by a ValueError."""
 
     def __repr__(self) -> str:
         shown = (each.name for each in fields(self) if getattr(self, each.name) != each.default)

@@ -128,7 +128,8 @@ class _ParticleSearch:
                 self._lose(_log_sum(log_weights))
             if self._tree.settings.finish:
                 return
-        self._particles += [_Particle(state, log_weight) for log_weight in log_weights.tolist()]
+        if kept := self._tree.validation.passed(state) if isinstance(state, Result) else state:
+            self._particles += [_Particle(kept, log_weight) for log_weight in log_weights.tolist()]
 
     def _lose(self, log_weight: float) -> None:
         self._log_lost = float(np.logaddexp(self._log_lost, log_weight))

@@ -27,7 +27,7 @@ class Result:
     forced: bool = False
     """Whether the budget changed this text: with more room, the search would have gone another way."""
     value: Any = field(default=None, compare=False)
-    """For a JSON Schema, the parsed JSON; for a Pydantic class, the validated object; otherwise None."""
+    """For a JSON Schema, the parsed JSON; for a Python type, the validated object; otherwise None."""
     probability: float = field(default=1.0, compare=False)
     """Its share of the probability of the results that were returned with it."""
 

@@ -160,8 +160,10 @@ def dead_end(tree: Tree) -> VocabularyError:
 def _finished(steps: Steps[list[Result]], tree: Tree) -> Steps[list[Result]]:
     """The results with their values, if they keep the promise to finish."""
     results = yield from steps
+    if not results:
+        tree.validation.raise_rejection()
     if not results or (tree.settings.finish and not all(result.complete for result in results)):
         raise dead_end(tree)
-    if value_of := tree.settings.value_of or (parsed if tree.is_json else None):
-        return [replace(each, value=value_of(each.text)) if each.complete else each for each in results]
+    if tree.is_json and tree.settings.value_of is None:
+        return [replace(each, value=parsed(each.text)) if each.complete else each for each in results]
     return results

@@ -87,7 +87,7 @@ def sample(tree: Tree, on_text: Callable[[bytes], None] | None = None) -> Steps[
             on_text(hypotheses[0].text)
         following = yield from tree.evaluate(session, hypotheses, sampler.walk)
         sampler.groups = [group for groups in following for group in groups]
-    results = ranked(sampler.results)
+    results = ranked(filter(None, map(tree.validation.passed, sampler.results)))
     return with_shares(results, [tree.log_weight(result) for result in results])
 
 

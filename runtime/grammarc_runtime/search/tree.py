@@ -26,7 +26,7 @@ from grammarc_runtime.search.options import Settings
 from grammarc_runtime.search.ranker import Mask, normalizer_of, rank, with_tokens, without_tokens
 from grammarc_runtime.search.results import Result
 from grammarc_runtime.search.steering import Steering
-from grammarc_runtime.search.values import usual_spelling, writes_json
+from grammarc_runtime.search.values import Validation, usual_spelling, writes_json
 from grammarc_runtime.tokens.tables import mask_words
 
 if TYPE_CHECKING:
@@ -191,7 +191,7 @@ class Tree:
         """Raises BudgetError if no sentence fits."""
         self.prompt, self.settings, self.max_tokens = prompt, settings, max_tokens
         self.vocabulary, self.steering = backend.vocabulary, Steering(backend, settings)
-        self.is_json = writes_json(grammar.contents)
+        self.is_json, self.validation = writes_json(grammar.contents), Validation(settings.value_of)
         budgeted = grammar.matcher(max_tokens=max_tokens) if settings.finish else None
         self.root = Hypothesis((), b"", 0.0, 0.0, grammar.matcher(), budgeted)
         self._backend, self._observer = backend, observer

@@ -5,9 +5,13 @@ from __future__ import annotations
 import json
 import re
 from bisect import bisect_left
+from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
+from grammarc_runtime.base.errors import RejectionError
 from grammarc_runtime.masks.artifact import Contents
+from grammarc_runtime.search.results import Result
 
 _FIRST_BYTES_OF_JSON = sum(1 << byte for byte in b' \t\r\n{["-0123456789tfn')
 # A string, which may be unfinished, or anything else but whitespace.
@@ -41,6 +45,36 @@ def usual_spelling(text: str) -> str:
 def _whole_if_possible(written: str) -> int | float:
     number = float(written)
     return int(number) if number.is_integer() else number
+
+
+class Validation:
+    """Gives results their values with a type's validators, which may reject some."""
+
+    def __init__(self, value_of: Callable[[str], Any] | None) -> None:
+        self._value_of = value_of
+        self._best_rejected: tuple[Result, ValueError] | None = None
+
+    def passed(self, result: Result) -> Result | None:
+        """A search asks as soon as it finds a result, so that a rejected one takes no other's place."""
+        if self._value_of is None or not result.complete:
+            return result
+        try:
+            return replace(result, value=self._value_of(result.text))
+        except ValueError as error:
+            if self._best_rejected is None or result.score > self._best_rejected[0].score:
+                self._best_rejected = result, error
+            return None
+
+    def raise_rejection(self) -> None:
+        """If any result was rejected."""
+        if self._best_rejected is None:
+            return
+        result, error = self._best_rejected
+        advice = (
+            "raise max_tokens, which forced it" if result.forced else "try more beams, or a clearer prompt"
+        )
+        message = f"the type rejected every result; {advice}. The best was {result.text!r}, and: {error}"
+        raise RejectionError(message, result.text, str(error)) from error
 
 
 class Variety:
