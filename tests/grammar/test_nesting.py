@@ -57,7 +57,7 @@ def test_another_thread_sees_no_setting_change(job, monkeypatch):
     try:
         with ThreadPoolExecutor(1) as pool:
             running = pool.submit(job)
-            while not running.done():
+            while not seen or not running.done():
                 seen.add(settings())
     finally:
         sys.setswitchinterval(interval)

@@ -18,6 +18,9 @@ def example(folder):
     shutil.copytree(
         ROOT / "examples/project", folder, dirs_exist_ok=True, ignore=shutil.ignore_patterns("build")
     )
+    yield
+    # The next test has the oracle in another folder.
+    sys.modules.pop("cafe", None)
 
 
 def test_it_goes_from_grammar_to_inference(monkeypatch, capsys):

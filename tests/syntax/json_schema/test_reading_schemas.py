@@ -130,7 +130,7 @@ def test_errors_in_a_file_give_the_line(tmp_path):
 
 @pytest.mark.parametrize(
     ("schema", "options"),
-    [(int, {}), ({}, {"whitespace": "none"}), ({}, {"lenient": "no"}), ({}, {"documents": ["a"]})],
+    [(3, {}), ({}, {"whitespace": "none"}), ({}, {"lenient": "no"}), ({}, {"documents": ["a"]})],
 )
 def test_bad_arguments(schema, options):
     with pytest.raises(grammarc.ArgumentError):
@@ -197,7 +197,8 @@ def test_a_chain_of_references_through_items_is_not_nesting():
 
 def test_an_explosion_of_cases_is_refused():
     pairs = [
-        {"anyOf": [{"properties": {f"{side}{n}": {"type": "null"}}} for side in "ab"]} for n in range(30)
+        {"anyOf": [{"prefixItems": [*[True] * (2 * n + side), {"type": "null"}]} for side in (0, 1)]}
+        for n in range(30)
     ]
     with pytest.raises(grammarc.LimitError, match="max_schema_cases"):
         read_quietly({"allOf": pairs})
