@@ -60,6 +60,11 @@ def intersect(
     return writer.narrowed(RuleReference(root), 0, texts.accepting), writer.finish()
 
 
+def matches_empty(rules: Mapping[str, Rule], root: str) -> bool:
+    """Unlike `nullability`, this looks no further than the first character of any text."""
+    return 0 in _Ends(rules, root, Dfa.of_strings([""])).of(RuleReference(root), 0)
+
+
 class _Ends:
     """`of` may give more states than can be reached, as it disregards counts, but never fewer."""
 
@@ -68,6 +73,7 @@ class _Ends:
         self.refused = len(texts.transitions)
         self._settled = {state for state, row in enumerate(self.rows) if row == ((ENCODABLE, state),)}
         self._step = cache(lambda state, character: cast(int, follow(self.rows, state, character)))
+        # By identity, so `of` must be given only expressions that outlive its use.
         self._known: dict[tuple[int, int], _States] = {}
         self._of_calls: dict[_Call, _States] = {(root, 0): frozenset()}
         self._callers: dict[_Call, dict[_Call, None]] = defaultdict(dict)
@@ -142,12 +148,12 @@ class _Ends:
     ) -> tuple[dict[_Node, int], list[tuple[_Node, Expression, _Node]]]:
         """The nodes that are reached, numbered, and the edges between them. None leaves one of `stop_at`."""
         leaving = defaultdict(list)
-        for source, label, target in graph.edges:
-            leaving[source].append((label, target))
+        for edge in graph.edges:
+            leaving[edge[0]].append(edge)
         nodes, numbers, edges = [(0, state)], {(0, state): 0}, []
         for node in nodes:
             at, before = node
-            for label, target in () if before in stop_at else leaving[at]:
+            for _, label, target in () if before in stop_at else leaving[at]:
                 for after in sorted(self.of(label, before)):
                     edges.append((node, label, (target, after)))
                     if numbers.setdefault((target, after), len(nodes)) == len(nodes):

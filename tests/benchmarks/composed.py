@@ -2,9 +2,9 @@
 
 python tests/benchmarks/composed.py --vocab llama3.gguf [--sql sql.lark] [--rounds 15]
 
-Every round has new names or a new document. A time is the median of the rounds, in processor time, and has all
-the work from the list of names or the document on, with `precompute=False`. The first round is shown apart,
-as only it reads the SQL grammar itself. `--sql` adds a grammar of your own, whose terminal NAME gets the names.
+Every round has new names or a new document. A time is the median of the rounds, in processor time, and has
+all the work from the list of names or the document on, with `precompute=False`. The first round is shown
+apart, as only it reads the SQL grammar itself. `--sql` adds a grammar whose terminal NAME gets the names.
 """
 
 import argparse

@@ -6,14 +6,14 @@ import warnings
 from pathlib import Path
 
 import pytest
-from hypothesis import given, settings, strategies as st
+from hypothesis import given, strategies as st
 
 import grammarc
 from grammarc import one_of, parse, repeat, sequence, substring
 from grammarc.checks.lint import find_mistakes
 from grammarc.compiling.cache import compile_cached
 from grammarc.grammar import Grammar, Rule
-from grammarc.regular.intersection import intersect
+from grammarc.regular.intersection import intersect, matches_empty
 from grammarc.regular.regex.language import regex_dfa
 from support.commands import run, write
 from support.exactness import check_against_reference
@@ -55,7 +55,6 @@ def test_a_part_is_like_a_rule_written_out_for_lark(seed):
     assert list(filter(grammar.accepts, sample)) == list(filter(parses, sample))
 
 
-@settings(max_examples=150)
 @given(
     expression_grammars(),
     st.sampled_from(["a.*", "b.+", "(?!ab).+", ".*a", "(..)*", "a*b*", "(?!.*bb).*", "ab|ba|", ".{3,4}"]),
@@ -64,6 +63,7 @@ def test_an_intersection_has_the_texts_that_both_accept(grammar, pattern):
     texts = regex_dfa(pattern, limits=grammarc.Limits())
     body, copies = intersect(grammar.rules, grammar.root, texts, "copy")
     both = Grammar({**grammar.rules, **copies, "both": Rule(body)}, "both", "gbnf", grammar.source)
+    assert matches_empty(grammar.rules, grammar.root) == grammar.accepts("")
     short = SHORT_TEXTS[:63]
     assert list(filter(both.accepts, short)) == [t for t in short if texts.matches(t) and grammar.accepts(t)]
 

@@ -10,10 +10,10 @@ from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from grammarc.grammar import Grammar
-from grammarc.grammar.analysis import nullability
 from grammarc.grammar.source import Source
 from grammarc.grammar.supplied import Parts
 from grammarc.regular.guards.holes import fill_holes
+from grammarc.regular.intersection import matches_empty
 from grammarc.regular.work import remembered
 from grammarc.syntax.lark.definitions import Definitions
 from grammarc_runtime.base.limits import Limits
@@ -29,17 +29,13 @@ def read_with_parts(
     source: Source, parts: Parts, limits: Limits, grammar_of: Callable[..., Grammar], *options: Hashable
 ) -> Grammar:
     """`grammar_of(definitions, limits, *options)` makes the host, and must depend on nothing else."""
-    supplied = tuple((name, _may_be_empty(parts[name])) for name in sorted(parts))
+    supplied = tuple((name, matches_empty(parts[name].rules, parts[name].root)) for name in sorted(parts))
     host = _remembered_host(source, supplied, limits, grammar_of, options)
     if not all(
         file.path and file.path.is_file() and Source.read(file.path) == file for file in host.imported
     ):
         host = _read_host(source, supplied, limits, grammar_of, options)
     return fill_holes(host.grammar, parts)
-
-
-def _may_be_empty(part: Grammar) -> bool:
-    return nullability(part.rules)(part.rules[part.root].body)
 
 
 def _read_host(
