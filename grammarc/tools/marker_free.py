@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from grammarc.grammar.expressions import Ranges, complement_ranges
 from grammarc.regular.dfa import Dfa, follow
+from grammarc.regular.string_search import StringSearch
 from grammarc.regular.work import remembered
 from grammarc.syntax.json_schema.shapes import StringShape
 from grammarc.syntax.json_schema.spelling import ranges_of
@@ -26,20 +27,7 @@ _OPENING_LETTERS = 3
 
 @remembered(32)
 def text_without(markers: tuple[str, ...]) -> Dfa:
-    """A state is the start of a marker that the text ends with."""
-    starts = {marker[:length] for marker in markers for length in range(len(marker))}
-
-    def successors(start: str) -> Iterator[tuple[Ranges, str]]:
-        longer = {
-            marker[len(start)]: marker[: len(start) + 1] for marker in markers if marker.startswith(start)
-        }
-        longer.setdefault("<", "<")
-        yield from (
-            (ranges_of(character), after) for character, after in longer.items() if after not in markers
-        )
-        yield complement_ranges(ranges_of("".join(longer))), ""
-
-    return Dfa.build("", successors, starts.__contains__)
+    return StringSearch(markers, Limits(), "the markers").texts_without()
 
 
 def not_starting_with(prefix: str) -> Dfa:

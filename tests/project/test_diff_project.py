@@ -124,3 +124,13 @@ def test_a_glob_that_matched_only_generated_files_is_no_fault():
     commit()
     write("made/a.regex", "a")
     assert (against("--breaking").exit_code, against().stderr) == (0, "")
+
+
+def test_a_file_of_choices_is_read_as_it_was_and_a_flag_adds_to_the_project_s():
+    settings("", '{ files = "g/word.gbnf", rules = { city = "cities.txt" } }')
+    write("g/word.gbnf", 'root ::= city mark\nmark ::= "."')
+    write("cities.txt", "Oslo\nRome\n")
+    commit()
+    write("cities.txt", "Oslo\n")
+    assert '- "Rome."' in against().stdout
+    assert '- "Rome!"' in against("--rules", f"mark={write('marks.txt', '!')}").stdout
