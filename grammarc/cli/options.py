@@ -102,7 +102,7 @@ _OPTIONS = (
     ),
     click.option(
         "--lexer",
-        type=click.Choice(["dynamic", "dynamic_complete"]),
+        type=click.Choice(["dynamic", "dynamic_complete", "basic"]),
         help="Lark: the lexer whose language to keep to.",
     ),
     click.option(
@@ -110,6 +110,12 @@ _OPTIONS = (
         type=click.IntRange(min=0),
         metavar="N",
         help="Lark: bound each run of ignored whitespace.",
+    ),
+    click.option(
+        "--indent",
+        type=click.IntRange(min=1),
+        metavar="N",
+        help="Lark: read blocks of N spaces each, as lark.indenter does. Implies --lexer basic.",
     ),
     click.option(
         "--lenient",

@@ -35,6 +35,7 @@ _OPTION_KEYS: dict[str, Kind] = {
     "rules": dict,
     "lexer": str,
     "max_ignored": int,
+    "indent": int,
     "lenient": bool,
     "whitespace": str,
     "closed_objects": bool,

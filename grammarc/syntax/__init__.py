@@ -29,8 +29,9 @@ class ReadOptions(TypedDict, total=False):
     """What `parse` takes besides the syntax. An option left out, or None, has its default."""
 
     start: str | None
-    lexer: Literal["dynamic", "dynamic_complete"] | None
+    lexer: Literal["dynamic", "dynamic_complete", "basic"] | None
     max_ignored: int | None
+    indent: int | None
     rules: Mapping[str, Grammar | str | os.PathLike[str]] | None
     lenient: bool | None
     whitespace: Literal["flexible", "compact"] | None
@@ -42,7 +43,7 @@ class ReadOptions(TypedDict, total=False):
 SYNTAX_BY_SUFFIX = {".gbnf": "gbnf", ".lark": "lark", ".regex": "regex", ".json": "json-schema"}
 OPTIONS_BY_SYNTAX = {
     "gbnf": ("start", "rules"),
-    "lark": ("start", "rules", "lexer", "max_ignored"),
+    "lark": ("start", "rules", "lexer", "max_ignored", "indent"),
     "regex": (),
     "json-schema": ("lenient", "whitespace", "closed_objects", "key_order", "documents"),
     "structural-tag": ("lenient", "documents"),

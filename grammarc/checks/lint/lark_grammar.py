@@ -19,7 +19,7 @@ from grammarc.grammar.nesting import with_deep_stack
 from grammarc.grammar.source import Source
 from grammarc.syntax import ReadOptions
 from grammarc.syntax.lark.definitions import Definitions
-from grammarc.syntax.lark.reader import grammar_of
+from grammarc.syntax.lark.reader import checked_lexing, grammar_of
 from grammarc_runtime.base.errors import GrammarError, LimitError
 from grammarc_runtime.base.limits import Limits
 
@@ -36,8 +36,9 @@ def _check(grammar: Grammar, options: ReadOptions, limits: Limits) -> tuple[list
 
 class _Checks:
     def __init__(self, grammar: Grammar, options: ReadOptions, limits: Limits) -> None:
-        self._grammar, self._options, self._limits = grammar, options, limits
+        self._grammar, self._limits = grammar, limits
         self._start = options.get("start") or "start"
+        self._lexing = checked_lexing(options.get("lexer"), options.get("max_ignored"), options.get("indent"))
         supplied = dict.fromkeys(options.get("rules") or (), False)
         self._definitions = Definitions(grammar.source, limits, supplied=supplied)
         # What is supplied is no part of this text, so it only has to match something.
@@ -52,9 +53,9 @@ class _Checks:
         yield from rules.unproductive(written)
         yield from self._classes()
         yield from self._terminals.overlapping()
-        if self._options.get("lexer") != "dynamic_complete":
+        if self._lexing.lexer != "dynamic_complete":
             yield from self._terminals.swallowing()
-        if self._options.get("max_ignored") is None:
+        if self._lexing.max_ignored is None:
             yield from self._ignored_whitespace()
 
     def _as_written(self) -> Grammar:
@@ -78,7 +79,7 @@ class _Checks:
 
     def _sentence_of(self, rule: str) -> str | None:
         with suppress(GrammarError, LimitError):
-            grammar = grammar_of(self._definitions, rule, self._limits)
+            grammar = grammar_of(self._definitions, self._limits, rule, self._lexing)
             return shortest_texts(grammar)(grammar.rules[grammar.root].body)
         return None
 

@@ -26,7 +26,7 @@ from grammarc.regular.guards.network import LexemeNetwork
 from grammarc.regular.regex.parser import ListedProperties, quiet_about
 from grammarc.regular.regex.tree import looks_back
 from grammarc.syntax.lark.definitions import Definitions
-from grammarc.syntax.lark.reader import lexeme_of
+from grammarc.syntax.lark.terminals import lexeme_of
 from grammarc_runtime.base.errors import GrammarError, LimitError
 from grammarc_runtime.base.limits import Limits
 
@@ -97,7 +97,7 @@ class TerminalChecks:
                 )
 
     def _named(self, upcoming: int) -> list[str]:
-        return [self._names[self._network.lexemes[bit]] for bit in set_bits(upcoming >> 1)]
+        return [self._names[lexeme] for lexeme in self._network.lexemes_in(upcoming)]
 
     def _is_pattern(self, name: str) -> bool:
         """Keywords overlap with names by design, and Lark's lexers have a rule for that."""

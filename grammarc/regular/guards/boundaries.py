@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, lru_cache
 from typing import NamedTuple, TypeAlias
 
-from grammarc.grammar.expressions import Ranges
+from grammarc.grammar.expressions import Ranges, merge_ranges
 from grammarc.regular.dfa import ENCODABLE, Dfa, Edges, common_ranges, determinize, explore, follow, overlay
 from grammarc.regular.guards.lexemes import (
     Endings,
@@ -23,7 +23,7 @@ from grammarc.regular.guards.lexemes import (
 )
 from grammarc.regular.regex.classes import shorthand_ranges
 from grammarc.regular.regex.machine import RegexMachine
-from grammarc.regular.regex.tree import looks_back
+from grammarc.regular.regex.tree import Node, looks_back
 from grammarc.regular.work import spend
 from grammarc_runtime.base.limits import Limits
 
@@ -31,6 +31,7 @@ Scan: TypeAlias = tuple[tuple[int, Dfa], ...]
 """Each boundary that a lexeme can lead to, with the texts that lead there."""
 
 START = 0
+EMPTY_TEXT = Dfa.of_strings([""])
 
 
 class _Boundary(NamedTuple):
@@ -51,7 +52,8 @@ class Boundaries:
             if lexeme.ends_early:
                 raise looks_outside_error(lexeme)
         what = next((lexeme.what for lexeme in self._looking_back), "lookbehind")
-        shared = self._shared = RegexMachine([lexeme.node for lexeme in self._looking_back], limits, what)
+        nodes = list(dict.fromkeys(lexeme.node for lexeme in self._looking_back))
+        shared = self._shared = RegexMachine(nodes, limits, what)
         self._contexts, self._context_rows = explore(
             shared.text_start,
             lambda context: ((ranges, after) for ranges, (_, after) in shared.moves((), context)),
@@ -61,11 +63,18 @@ class Boundaries:
         self._met = [_Boundary(context=0, guard=Dfa.anything())]
         self._numbers = {self._met[START]: START}
         self.scan = cache(self._scan)
+        self._scan_under = cache(self._scan_regex)
         self._endings = cache(self._find_endings)
+        # Lexemes that differ only in `within` share these.
+        self._unnarrowed: dict[tuple[Node, bool, int | None], Endings] = {}
         self._leave = cache(self._boundary_after)
 
     def may_end(self, boundary: int) -> bool:
         return 0 in self._met[boundary].guard.accepting
+
+    def end_of_text(self) -> int:
+        """The boundary after which nothing may come."""
+        return self._number(_Boundary(context=0, guard=EMPTY_TEXT))
 
     def scan_words(self, guards: Mapping[str, Dfa], boundary: int) -> tuple[tuple[int, frozenset[str]], ...]:
         """`scan` for the words of a list, each with the guard that it leaves."""
@@ -77,9 +86,7 @@ class Boundaries:
 
         # Most guards are settled by a word's first character.
         settled = {
-            state
-            for state in guard.accepting
-            if guard.transitions[state] == ((ENCODABLE, state),) and len(self._contexts) == 1
+            state for state in guard.accepting if _allows_anything(guard, state) and len(self._contexts) == 1
         }
         groups: dict[tuple[int, int, int], list[str]] = defaultdict(list)
         for word, added in guards.items():
@@ -102,8 +109,19 @@ class Boundaries:
         if isinstance(lexeme, Ignored):
             return _IgnoredRuns(self, lexeme).scan(boundary, self._limits)
         context, guard = self._met[boundary]
-        if len(lexeme.spellings) == 1:
+        if len(lexeme.spellings) == 1 and lexeme.within is None:
             return self._scan_literal(lexeme.spellings[0], boundary)
+        endings = self._endings(lexeme, context if lexeme in self._looking_back else None)
+        if 0 not in endings.guards:
+            # Most guards are settled by the lexeme's first character, one way or the other.
+            targets = {target for _, (_, target) in overlay(endings.rows[0], guard.transitions[0])}
+            if not targets:
+                return ()
+            if all(_allows_anything(guard, target) for target in targets) and _begins_within(endings, guard):
+                guard = Dfa.anything()
+        return self._scan_under(lexeme, context, guard)
+
+    def _scan_regex(self, lexeme: Lexeme, context: int, guard: Dfa) -> Scan:
         endings = self._endings(lexeme, context if lexeme in self._looking_back else None)
 
         # Three automata read the text in step: the lexeme's endings, the guard before it and the lookbehinds.
@@ -133,21 +151,37 @@ class Boundaries:
         return () if after is None else ((after, Dfa((*chain, ()), frozenset({len(text)}))),)
 
     def _find_endings(self, lexeme: Lexeme, context: int | None) -> Endings:
-        if context is not None:
-            return find_endings(lexeme, self._shared, self._contexts[context])
-        machine = RegexMachine([lexeme.node], self._limits, lexeme.what)
-        return find_endings(lexeme, machine, machine.text_start)
+        key = (lexeme.node, lexeme.ends_early, context)
+        if key not in self._unnarrowed:
+            if context is None:
+                machine = RegexMachine([lexeme.node], self._limits, lexeme.what)
+                self._unnarrowed[key] = find_endings(lexeme, machine, machine.text_start)
+            else:
+                self._unnarrowed[key] = find_endings(lexeme, self._shared, self._contexts[context])
+        if lexeme.within is None or lexeme.within == Dfa.anything():
+            return self._unnarrowed[key]
+        return self._unnarrowed[key].within(lexeme.within, self._limits, lexeme.what)
 
     def _boundary_after(self, context: int, guard: Dfa, state: int, added: Dfa) -> int | None:
         what = "keeping track of where terminals may end"
         both = guard.after(state).intersect(added, limits=self._limits, what=what)
-        if both.is_empty:
-            return None
-        boundary = _Boundary(context, both)
+        return None if both.is_empty else self._number(_Boundary(context, both))
+
+    def _number(self, boundary: _Boundary) -> int:
         number = self._numbers.setdefault(boundary, len(self._met))
         if number == len(self._met):
             self._met.append(boundary)
         return number
+
+
+def _allows_anything(guard: Dfa, state: int) -> bool:
+    return state in guard.accepting and guard.transitions[state] == ((ENCODABLE, state),)
+
+
+def _begins_within(endings: Endings, guard: Dfa) -> bool:
+    """Whether the guard allows every character that a match may begin with."""
+    allowed = merge_ranges(span for ranges, _ in guard.transitions[0] for span in ranges)
+    return all(common_ranges(ranges, allowed) == ranges for ranges, _ in endings.rows[0])
 
 
 @lru_cache(maxsize=4096)
@@ -184,7 +218,7 @@ class _IgnoredRuns:
     def scan(self, boundary: int, limits: Limits) -> Scan:
         bound = self._ignored.max_whitespace
         what = "%ignore" if bound is None else f"%ignore with max_ignored = {bound:,}"
-        start = frozenset({_InIgnored(Dfa.of_strings([""]), state=0, after=boundary, run=0)})
+        start = frozenset({_InIgnored(EMPTY_TEXT, state=0, after=boundary, run=0)})
         keys, rows = explore(start, self._successors, limits, what)
         ends: dict[int, set[int]] = defaultdict(set)
         for number, places in enumerate(keys):

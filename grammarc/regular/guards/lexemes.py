@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import TypeAlias
 
 from grammarc.grammar.expressions import Ranges
-from grammarc.regular.dfa import Dfa, Edges, explore
+from grammarc.regular.dfa import Dfa, Edges, explore, overlay
 from grammarc.regular.regex.machine import (
     ALWAYS,
     DONE,
     MATCHED,
+    Conditions,
     Context,
     RegexMachine,
     Thread,
@@ -20,6 +22,7 @@ from grammarc.regular.regex.machine import (
 )
 from grammarc.regular.regex.tree import Node
 from grammarc_runtime.base.errors import GrammarError, Location
+from grammarc_runtime.base.limits import Limits
 
 _State: TypeAlias = tuple[Threads, Context]
 
@@ -39,6 +42,8 @@ class Lexeme:
     # Bounds on the length of the match. It is an error to set them where `re` could end it in two places.
     least: int = 0
     most: int | None = None
+    # If set, its match counts only if that text is one of these, and `spellings` say nothing of its guard.
+    within: Dfa | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,9 +66,43 @@ class Ignored:
     lexemes: tuple[Lexeme, ...]
     max_whitespace: int | None = None
     location: Location | None = None
+    # Those that are ignored too while a bracket is open.
+    in_brackets: tuple[Lexeme, ...] = ()
 
 
-Symbol: TypeAlias = Lexeme | WordList | Ignored
+@dataclass(frozen=True)
+class LineBreak:
+    """One of these lexemes, outside brackets, up to its last "\\n". The rest of it is a `Margin`."""
+
+    lexemes: tuple[Lexeme, ...]
+    label: str
+    location: Location
+
+
+@dataclass(frozen=True)
+class Margin:
+    """The rest of the last `LineBreak`, if it has `width` columns for each block that is open."""
+
+    width: int
+    label: str
+    location: Location
+
+
+class Mark(Enum):
+    """Reads nothing, but tests or changes the layout. `layout.py` has an example."""
+
+    OPEN_BRACKET = auto()
+    CLOSE_BRACKET = auto()
+    # No margin is still to be read.
+    WITHIN_LINE = auto()
+    # These two stand between a line break and its margin.
+    INDENT = auto()
+    DEDENT = auto()
+    # Closes a block because the text ends.
+    LAST_DEDENT = auto()
+
+
+Symbol: TypeAlias = Lexeme | WordList | Ignored | LineBreak | Margin | Mark
 
 
 @dataclass(frozen=True)
@@ -72,6 +111,18 @@ class Endings:
 
     rows: list[Edges]
     guards: dict[int, Dfa]
+
+    def within(self, texts: Dfa, limits: Limits, what: str) -> Endings:
+        def successors(pair: tuple[int, int]) -> Iterator[tuple[Ranges, tuple[int, int]]]:
+            return overlay(texts.transitions[pair[0]], self.rows[pair[1]])
+
+        pairs, rows = explore((0, 0), successors, limits, what)
+        guards = {
+            number: self.guards[own]
+            for number, (state, own) in enumerate(pairs)
+            if state in texts.accepting and own in self.guards
+        }
+        return Endings(rows, guards)
 
 
 def find_endings(lexeme: Lexeme, machine: RegexMachine, context: Context) -> Endings:
@@ -93,7 +144,7 @@ def find_endings(lexeme: Lexeme, machine: RegexMachine, context: Context) -> End
             guards[number] = Dfa.anything()
         elif ended:
             # A match stands only if every thread that `re` would try before it fails.
-            winners = (assume(conditions, False, threads[:rank]) for rank, conditions in ended)
+            winners = (_unless(conditions, threads[:rank]) for rank, conditions in ended)
             guards[number] = machine.language([(DONE, won) for won in winners if won is not None], here)
     return Endings(rows, guards)
 
@@ -118,6 +169,15 @@ def _still_running(threads: Threads) -> Threads:
     for todo, conditions in threads:
         if todo == DONE:
             ended.append((todo, conditions))
-        elif (kept := assume(conditions, False, ended)) is not None:
+        elif (kept := _unless(conditions, ended)) is not None:
             running.append((todo, kept))
     return tuple(running)
+
+
+def _unless(conditions: Conditions, preferred: Iterable[Thread]) -> Conditions | None:
+    """Add that the preferred threads fail.
+
+    What they assume too is left out of them. Otherwise a lookahead that all threads share would be nested one
+    level deeper at each place where the match might end.
+    """
+    return assume(conditions, False, ((todo, theirs - conditions) for todo, theirs in preferred))

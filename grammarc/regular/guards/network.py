@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from grammarc.grammar import Rule
@@ -10,9 +10,10 @@ from grammarc.grammar.analysis import nullability
 from grammarc.grammar.expressions import EMPTY, NOTHING, Choice, Expression, Repeat, RuleReference, Sequence
 from grammarc.grammar.graphs import spread
 from grammarc.regular.dfa import set_bits
-from grammarc.regular.guards.lexemes import Ignored, Lexeme, Symbol, WordList
+from grammarc.regular.guards.lexemes import Ignored, Lexeme, LineBreak, Mark, Symbol, WordList
 
-END_OF_TEXT = 1
+END_OF_TEXT, INDENT = 1, 2
+_FIRST_LEXEME = 4
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,8 @@ class Subnetwork:
 class LexemeNetwork:
     """The rules that `root` reaches. Their bodies hold only references, to rules or to `symbols`.
 
-    `edges[state]` lists (name, target), with None for an empty edge. `upcoming[state]` has END_OF_TEXT, and
-    bit i + 1 for `lexemes[i]`, if that may be the next thing read. It may have more bits, never fewer.
+    `edges[state]` lists (name, target), with None for an empty edge. `upcoming[state]` has a bit for each of
+    END_OF_TEXT, INDENT and `lexemes` that may be the next thing read. It may have more bits, never fewer.
     """
 
     def __init__(self, rules: Mapping[str, Rule], root: str, symbols: Mapping[str, Symbol]) -> None:
@@ -60,7 +61,22 @@ class LexemeNetwork:
             for name, target in edges:
                 if name is not None and self.symbols.get(name) is lexeme:
                     bits |= self.upcoming[target]
-        return [self.lexemes[bit] for bit in set_bits(bits >> 1)]
+        return self.lexemes_in(bits)
+
+    def lexemes_in(self, upcoming: int) -> list[Lexeme | WordList]:
+        return [self.lexemes[bit] for bit in set_bits(upcoming // _FIRST_LEXEME)]
+
+    def names_in(self, rule: str) -> Iterator[str]:
+        """The rules and symbols that a rule refers to."""
+        states = [self.subnetworks[rule].entry]
+        seen = set(states)
+        for state in states:
+            for name, target in self.edges[state]:
+                if name is not None:
+                    yield name
+                if target not in seen:
+                    seen.add(target)
+                    states.append(target)
 
     def _state(self) -> int:
         self.edges.append([])
@@ -103,9 +119,10 @@ class LexemeNetwork:
     def _find_nullable(self) -> set[str]:
         rules = {name: subnetwork.rule for name, subnetwork in self.subnetworks.items()}
         for name, symbol in self.symbols.items():
-            may_be_empty = (
-                symbol.node.min_width == 0 if isinstance(symbol, Lexeme) else isinstance(symbol, Ignored)
-            )
+            if isinstance(symbol, Lexeme):
+                may_be_empty = symbol.node.min_width == 0
+            else:
+                may_be_empty = not isinstance(symbol, WordList | LineBreak)
             rules[name] = Rule(EMPTY if may_be_empty else NOTHING)
         is_nullable = nullability(rules)
         return {name for name, rule in rules.items() if is_nullable(rule.body)}
@@ -122,11 +139,20 @@ class LexemeNetwork:
                     entries.append((self.subnetworks[name].entry, source))
                     returns.append((target, self.subnetworks[name].exit))
                 elif name is not None:
-                    symbol = self.symbols[name]
-                    for lexeme in symbol.lexemes if isinstance(symbol, Ignored) else (symbol,):
-                        bits[source] |= 2 << self._numbers.setdefault(lexeme, len(self._numbers))
+                    if self.symbols[name] is Mark.INDENT:
+                        bits[source] |= INDENT
+                    for lexeme in _lexemes_of(self.symbols[name]):
+                        bits[source] |= _FIRST_LEXEME << self._numbers.setdefault(lexeme, len(self._numbers))
         # What follows a rule at one call must not flow out through its entry to the other calls.
         spread(bits, skips + entries)
         bits[self.subnetworks[root].exit] |= END_OF_TEXT
         spread(bits, skips + returns)
         return bits
+
+
+def _lexemes_of(symbol: Symbol) -> tuple[Lexeme | WordList, ...]:
+    if isinstance(symbol, Ignored):
+        return symbol.lexemes + symbol.in_brackets
+    if isinstance(symbol, LineBreak):
+        return symbol.lexemes
+    return (symbol,) if isinstance(symbol, Lexeme | WordList) else ()

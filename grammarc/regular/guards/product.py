@@ -9,39 +9,39 @@ written out.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, reduce
 from typing import Any, NamedTuple, TypeAlias
 
 from grammarc.grammar import Rule
 from grammarc.grammar.expressions import EMPTY, Characters, Expression, Graph, RuleReference, Text, choice
-from grammarc.regular.dfa import Dfa, set_bits
-from grammarc.regular.guards.boundaries import START, Boundaries
+from grammarc.regular.dfa import Dfa
+from grammarc.regular.guards.boundaries import EMPTY_TEXT, START, Boundaries
 from grammarc.regular.guards.counts import Steps, repeat_steps
-from grammarc.regular.guards.lexemes import Ignored, Symbol, WordList
-from grammarc.regular.guards.network import END_OF_TEXT, LexemeNetwork
+from grammarc.regular.guards.layout import Layout, Outer, Position
+from grammarc.regular.guards.lexemes import Ignored, Lexeme, LineBreak, Margin, Mark, Symbol, WordList
+from grammarc.regular.guards.network import END_OF_TEXT, INDENT, LexemeNetwork
 from grammarc.regular.guards.words import word_guards
 from grammarc.regular.work import spend
 from grammarc_runtime.base.errors import Location
 from grammarc_runtime.base.limits import Limits, limit_error
 
-_Node: TypeAlias = tuple[int, int]
-"""A state of the network and a boundary."""
+_Node: TypeAlias = tuple[int, Position]
+"""A state of the network and a position: a boundary, and the blocks and brackets that are open."""
 Texts: TypeAlias = Dfa | frozenset[str]
 """Some texts of a lexeme, or some words of a list."""
 
 # An edge here costs about as much as this many states do later on.
 _STATES_PER_EDGE = 10
-_EMPTY_TEXT = Dfa.of_strings([""])
 
 
 class _Copy(NamedTuple):
-    """Those texts of a rule that lead from one boundary to another."""
+    """Those texts of a rule that lead from one position to another."""
 
     rule: str
-    before: int
-    after: int
+    before: Position
+    after: Position
 
 
 class _Piece(NamedTuple):
@@ -58,17 +58,18 @@ class _Caller(NamedTuple):
     invocation: _Invocation
     source: _Node
     returns_to: int
+    outer: Outer
 
 
 @dataclass(eq=False)
 class _Invocation:
-    """A rule entered at the boundary `before`. `afters` are the boundaries at which it is known to end."""
+    """A rule entered at the position `before`. `afters` are the positions at which it is known to end."""
 
     rule: str
-    before: int
+    before: Position
     # For each node that has been reached, the (source, label) of each edge into it.
     incoming: dict[_Node, list[tuple[_Node, _Label]]] = field(default_factory=dict)
-    afters: list[int] = field(default_factory=list)
+    afters: list[Position] = field(default_factory=list)
     callers: list[_Caller] = field(default_factory=list)
 
 
@@ -79,8 +80,8 @@ def compile_guards(
     walk = _Walk(LexemeNetwork(rules, root, symbols), limits)
     call = walk.finish(root)
     writer = _CopyWriter(walk)
-    ends = [after for after in call.afters if walk.boundaries.may_end(after)]
-    body = choice(*(writer.expression(_Copy(root, START, after)) for after in ends))
+    ends = [after for after in call.afters if walk.layout.may_end(after)]
+    body = choice(*(writer.expression(_Copy(root, call.before, after)) for after in ends))
     return {root: Rule(body, None, rules[root].location), **writer.finish()}
 
 
@@ -90,17 +91,20 @@ class _Walk:
     def __init__(self, network: LexemeNetwork, limits: Limits) -> None:
         self.network, self.limits = network, limits
         self.boundaries = Boundaries(network.lexemes, limits)
+        self.layout = Layout(network, self.boundaries, limits)
         self._scan_words = cache(self._find_words)
         self._guards = cache(lambda words: word_guards(words, network.followers(words), limits))
-        self.calls: dict[tuple[str, int], _Invocation] = {}
+        self.calls: dict[tuple[str, Position], _Invocation] = {}
         self._pending: list[tuple[_Invocation, _Node]] = []
         self._stand_ins: dict[int, dict[Hashable, int]] = {}
+        self._boundary_stand_in = cache(self._find_boundary_stand_in)
         self._stand_in = cache(self._find_stand_in)
         self._pieces = cache(self._find_pieces)
+        self._union = cache(self._find_union)
         self._states_left = limits.max_states
 
     def finish(self, root: str) -> _Invocation:
-        first = self._enter(root, START)
+        first = self._enter(root, Position(START))
         for call, node in self._pending:
             self._visit(call, node)
         return first
@@ -108,55 +112,75 @@ class _Walk:
     def spend(self, states: int) -> None:
         self._states_left -= states
         if self._states_left < 0:
-            raise limit_error(self.limits, "max_states", "keeping track of where terminals may end")
+            what = "keeping track of where terminals may end"
+            if Mark.INDENT in self.network.symbols.values():
+                what += f", at each depth up to max_indent_depth = {self.limits.max_indent_depth},"
+            raise limit_error(self.limits, "max_states", what)
 
     def _visit(self, call: _Invocation, node: _Node) -> None:
-        state, boundary = node
+        state, position = node
         if state == self.network.subnetworks[call.rule].exit:
-            call.afters.append(boundary)
-            for caller, source, target in call.callers:
-                self._link(caller, source, _Copy(call.rule, call.before, boundary), target, boundary)
+            call.afters.append(position)
+            for caller in call.callers:
+                self._return(call, position, caller)
         for name, target in self.network.edges[state]:
             if name is None:
-                self._link(call, node, None, target, boundary)
+                self._link(call, node, None, target, position)
             elif name in self.network.subnetworks:
-                callee = self._enter(name, boundary)
-                callee.callers.append(_Caller(call, node, target))
-                for after in callee.afters:
-                    self._link(call, node, _Copy(name, callee.before, after), target, after)
+                entry = self.network.subnetworks[name].entry
+                if (before := self._stand_in(position, self.network.upcoming[entry])) is not None:
+                    outer = self.layout.outer(name, before)
+                    callee = self._enter(name, outer.hidden_from(before))
+                    callee.callers.append(caller := _Caller(call, node, target, outer))
+                    for after in callee.afters:
+                        self._return(callee, after, caller)
             else:
-                for after, texts in self._pieces(name, boundary, self.network.upcoming[target]):
+                for after, texts in self._pieces(name, position, self.network.upcoming[target]):
                     self._link(call, node, _Piece(name, texts), target, after)
 
-    def _enter(self, rule: str, boundary: int) -> _Invocation:
-        entry = self.network.subnetworks[rule].entry
-        before = self._stand_in(boundary, self.network.upcoming[entry])
+    def _enter(self, rule: str, before: Position) -> _Invocation:
         if (rule, before) not in self.calls:
-            call = self.calls[rule, before] = _Invocation(rule, before, {(entry, before): []})
-            self._pending.append((call, (entry, before)))
+            first = (self.network.subnetworks[rule].entry, before)
+            call = self.calls[rule, before] = _Invocation(rule, before, {first: []})
+            self._pending.append((call, first))
         return self.calls[rule, before]
 
-    def _link(self, call: _Invocation, source: _Node, label: _Label, state: int, boundary: int) -> None:
+    def _return(self, callee: _Invocation, after: Position, caller: _Caller) -> None:
+        label = _Copy(callee.rule, callee.before, after)
+        self._link(caller.invocation, caller.source, label, caller.returns_to, caller.outer.around(after))
+
+    def _link(self, call: _Invocation, source: _Node, label: _Label, state: int, position: Position) -> None:
         self.spend(_STATES_PER_EDGE)
-        target = (state, self._stand_in(boundary, self.network.upcoming[state]))
+        if (stand_in := self._stand_in(position, self.network.upcoming[state])) is None:
+            return
+        target = (state, stand_in)
         if target not in call.incoming:
             call.incoming[target] = []
             self._pending.append((call, target))
         call.incoming[target].append((source, label))
 
-    def _find_pieces(self, name: str, boundary: int, upcoming: int) -> list[tuple[int, Texts]]:
-        groups: dict[int, list[Any]] = defaultdict(list)
+    def _find_pieces(self, name: str, position: Position, upcoming: int) -> list[tuple[Position, Texts]]:
+        groups: dict[Position, list[Any]] = defaultdict(list)
         symbol = self.network.symbols[name]
-        for after, texts in self._scan(symbol, boundary):
-            groups[self._stand_in(after, upcoming)].append(texts)
+        for after, texts in self._moves(symbol, position):
+            if (stand_in := self._stand_in(after, upcoming)) is not None:
+                groups[stand_in].append(texts)
         if isinstance(symbol, WordList):
             return [(after, frozenset().union(*group)) for after, group in groups.items()]
         return [(after, reduce(self._union, group)) for after, group in groups.items()]
 
-    def _union(self, first: Dfa, second: Dfa) -> Dfa:
+    def _moves(self, symbol: Symbol, position: Position) -> Sequence[tuple[Position, Texts]]:
+        if isinstance(symbol, LineBreak | Margin | Mark):
+            return self.layout.moves(symbol, position)
+        if isinstance(symbol, Ignored):
+            symbol = self.layout.ignored(symbol, position)
+        scan = () if position.owing else self._scan(symbol, position.boundary)
+        return [(Position(after, position.blocks, position.brackets), texts) for after, texts in scan]
+
+    def _find_union(self, first: Dfa, second: Dfa) -> Dfa:
         return first.union(second, limits=self.limits, what="a terminal")
 
-    def _scan(self, symbol: Symbol, boundary: int) -> tuple[tuple[int, Texts], ...]:
+    def _scan(self, symbol: Lexeme | WordList | Ignored, boundary: int) -> tuple[tuple[int, Texts], ...]:
         if isinstance(symbol, WordList):
             return self._scan_words(symbol, boundary)
         return self.boundaries.scan(symbol, boundary)
@@ -164,17 +188,27 @@ class _Walk:
     def _find_words(self, words: WordList, boundary: int) -> tuple[tuple[int, Texts], ...]:
         return self.boundaries.scan_words(self._guards(words), boundary)
 
-    def _find_stand_in(self, boundary: int, upcoming: int) -> int:
+    def _find_stand_in(self, position: Position, upcoming: int) -> Position | None:
+        """None if nothing that is upcoming can follow the position."""
+        if position.owing:
+            return position if upcoming & INDENT else position._replace(may_indent=False)
+        boundary = self._boundary_stand_in(position.boundary, upcoming)
+        if boundary is None or position.has_too_many_brackets:
+            return None
+        return position._replace(boundary=boundary)
+
+    def _find_boundary_stand_in(self, boundary: int, upcoming: int) -> int | None:
         """The first boundary met that none of the upcoming lexemes can tell from this one."""
         if boundary == START:
             return START
         if upcoming not in self._stand_ins:
             self._stand_ins[upcoming] = {self._behaviour(START, upcoming): START}
-        return self._stand_ins[upcoming].setdefault(self._behaviour(boundary, upcoming), boundary)
+        behaviour = self._behaviour(boundary, upcoming)
+        return self._stand_ins[upcoming].setdefault(behaviour, boundary) if any(behaviour) else None
 
-    def _behaviour(self, boundary: int, upcoming: int) -> Hashable:
+    def _behaviour(self, boundary: int, upcoming: int) -> tuple[Hashable, ...]:
         """All that the upcoming lexemes, and the end of the text, can find out about a boundary."""
-        scans = [self._scan(self.network.lexemes[bit], boundary) for bit in set_bits(upcoming >> 1)]
+        scans = [self._scan(lexeme, boundary) for lexeme in self.network.lexemes_in(upcoming)]
         sizes = (len(texts.transitions) for scan in scans for _, texts in scan if isinstance(texts, Dfa))
         self.spend(len(scans) + sum(sizes) // 16)
         return bool(upcoming & END_OF_TEXT) and self.boundaries.may_end(boundary), *scans
@@ -198,7 +232,7 @@ class _CopyWriter:
             return EMPTY
         if isinstance(label, _Piece):
             return self._piece(self._walk.network.symbols[label.symbol], label.texts)
-        name = f"{label.rule}<{label.before},{label.after}>"
+        name = f"{label.rule}<{len(self._copies)}>"
         self._copies.append((name, label))
         return RuleReference(name)
 
@@ -210,8 +244,12 @@ class _CopyWriter:
             words = (Text(word, True, place) for word, place in symbol.words.items() if word in texts)
             return self._name(choice(*words), symbol.label, symbol.location)
         assert isinstance(texts, Dfa)
-        if texts == _EMPTY_TEXT and (isinstance(symbol, Ignored) or not symbol.least):
+        if isinstance(symbol, Mark) or (
+            texts == EMPTY_TEXT and not (isinstance(symbol, Lexeme) and symbol.least)
+        ):
             return EMPTY
+        if isinstance(symbol, LineBreak | Margin):
+            return self._name(texts.to_expression(), symbol.label, symbol.location)
         if isinstance(symbol, Ignored):
             return self._name(texts.to_expression(), "%ignore", symbol.location)
         if symbol.spellings:
@@ -252,13 +290,13 @@ class _CopyWriter:
             numbers = {node: number for number, node in enumerate(order)}
             numbered = [(numbers[source], texts, numbers[target]) for source, texts, target in edges]
             return Graph(tuple(sorted(numbered, key=lambda edge: edge[0])), frozenset({numbers[last]}))
+        places = {position: number for number, position in enumerate(sorted({each for _, each in nodes}))}
         steps: Steps = {}
         for (_, before), texts, (state, after) in edges:
             if state == subnetwork.entry:
-                steps[before, after] = (
-                    choice(steps[before, after], texts) if (before, after) in steps else texts
-                )
+                pair = places[before], places[after]
+                steps[pair] = choice(steps[pair], texts) if pair in steps else texts
         assert isinstance(subnetwork.count.item, RuleReference)
         nullable = subnetwork.count.item.rule in self._walk.network.nullable
-        ends = {boundary for (_, boundary), _ in incoming[last]}
-        return repeat_steps(steps, subnetwork.count, copy.before, ends, nullable=nullable, name=self._name)
+        start, ends = places[copy.before], {places[position] for (_, position), _ in incoming[last]}
+        return repeat_steps(steps, subnetwork.count, start, ends, nullable=nullable, name=self._name)

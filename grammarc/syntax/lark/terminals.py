@@ -13,6 +13,7 @@ from typing import Any
 import lark
 from lark import load_grammar as loader
 
+from grammarc.regular.guards.lexemes import Lexeme
 from grammarc.regular.regex.parser import PatternError, check_groups, parse_pattern, quiet_about
 from grammarc.regular.regex.tree import Node, Set, concat
 from grammarc.syntax.lark.files import GrammarFiles, using_lark_internals
@@ -42,22 +43,28 @@ class Terminal:
 
     @property
     def regex(self) -> str:
-        return str(self._pattern.to_regexp())
+        return str(self.pattern.to_regexp())
 
     @property
     def is_string(self) -> bool:
-        return isinstance(self._pattern, lark.lexer.PatternStr)
+        return isinstance(self.pattern, lark.lexer.PatternStr)
 
     @property
     def _plain_text(self) -> str:
         """Its text, if it is one case-sensitive string. Grammars list those by the thousand."""
-        return str(self._pattern.value) if self.is_string and not self._pattern.flags else ""
+        return str(self.pattern.value) if self.is_string and not self.pattern.flags else ""
 
     @cached_property
-    def _pattern(self) -> Any:
+    def pattern(self) -> Any:
+        """Lark's `PatternStr` or `PatternRE`."""
         if self.tree is None:
             problem = f"{self.label} is only declared with %declare, so nothing says what text it matches"
-            raise GrammarError(f"{problem}; give it a pattern", self.location)
+            advice = "give it a pattern, or supply it with the rules option"
+            if self.label.strip("_") in ("INDENT", "DEDENT"):
+                advice = (
+                    "if it comes from lark.indenter, give the spaces for each block: indent=4 (--indent 4)"
+                )
+            raise GrammarError(f"{problem}; {advice}", self.location)
         for part in list(_bottom_up(self.tree)):
             self.files.lists.put_back(part)
         patterns: dict[int, Any] = {}
@@ -137,6 +144,13 @@ class Terminal:
                 message, place = error.message, literal.locate(error.offset - opening)
                 break
         return GrammarError(message if self.anonymous else f"in {self.label}: {message}", place)
+
+
+def lexeme_of(terminal: Terminal, *, ends_early: bool = False) -> Lexeme:
+    node = terminal.node
+    # A bare string says all there is to say about itself in a message, so it needs no rule to name it.
+    label = None if terminal.anonymous and terminal.spellings else terminal.label
+    return Lexeme(node, terminal.what, label, terminal.location, terminal.spellings, ends_early)
 
 
 @dataclass(frozen=True)

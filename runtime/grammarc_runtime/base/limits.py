@@ -22,6 +22,8 @@ class Limits:
     """Characters of one Lark terminal, with the terminals that it uses written out."""
     max_template_instances: int = 10_000
     """Distinct uses of Lark templates."""
+    max_indent_depth: int = 16
+    """Blocks within one another, in a text of a Lark grammar with `indent`. Deeper texts do not match."""
     max_sentence_length: int = 2_000_000
     """Characters of the shortest sentence, when sentences are made up for tests."""
     max_budget_work: int = 100_000_000

@@ -11,12 +11,12 @@ import grammarc
 from grammarc.regular.guards import counts
 from grammarc.syntax import read_quietly
 from grammarc.syntax.regex import structure
-from support.lark_grammars import ALPHABET, lark_judge, random_lark
+from support.lark_grammars import ALPHABET, lark_judge, random_competing_lark, random_lark, some_sentences
 from support.regexes import seeds, texts_up_to
 
 SHORT = texts_up_to(2, ALPHABET)
 LONGER = texts_up_to(5, ALPHABET)[len(SHORT) :]
-LEXERS = ["dynamic", "dynamic_complete"]
+LEXERS = ["dynamic", "dynamic_complete", "basic"]
 PIECES = [*ALPHABET, "A", "ab", "a ", " -", "--", "ba", "-a-", "aa"]
 VOCABULARY = grammarc.Vocabulary([*(piece.encode() for piece in PIECES), b""], end_tokens=[len(PIECES)])
 
@@ -25,7 +25,8 @@ def grammars(count, lexer, salt):
     """Each random grammar that both sides load, as (text, ours, Lark's verdict, generator)."""
     for seed in seeds(count):
         rng = random.Random(f"{salt}{seed}")
-        text = random_lark(rng, assertions=seed % 2 == 0)
+        generate = random_competing_lark if lexer == "basic" and seed % 4 else random_lark
+        text = generate(rng, assertions=seed % 2 == 0)
         # Lark refuses optional parts that expand to the same sequence twice.
         with suppress(lark.GrammarError):
             parses = lark_judge(text, lexer=lexer)
@@ -43,7 +44,7 @@ def test_both_accept_the_same_texts(monkeypatch, lexer, large):
         monkeypatch.setattr(counts, "_MAX_UNROLLED_EDGES", 0)
     accepted = 0
     for text, grammar, parses, rng in grammars(30, lexer, large):
-        for sample in SHORT + rng.sample(LONGER, 40):
+        for sample in SHORT + rng.sample(LONGER, 40) + some_sentences(grammar, 5):
             verdict = parses(sample)
             assert grammar.accepts(sample) == verdict, (text, sample)
             accepted += verdict

@@ -125,7 +125,7 @@ def test_the_warnings_of_re_stay_inside(odd):
 
 
 @pytest.mark.parametrize(
-    "options", [{"lexer": "basic"}, {"max_ignored": -1}, {"max_ignored": "2"}, {"start": 1}]
+    "options", [{"lexer": "contextual"}, {"max_ignored": -1}, {"max_ignored": "2"}, {"start": 1}]
 )
 def test_a_bad_option_is_named(options):
     with pytest.raises(ArgumentError, match=next(iter(options))):
