@@ -121,7 +121,9 @@ def _two_versions(path: Path, revision: str, given: Reading) -> tuple[Grammar, G
             version = past.version_of(listed)
             old = _read_past(version.path, reading_of(version, given), checkout) if version else None
         else:
-            old = _read_past(checkout.copy_of(path), replace(given, syntax=new.syntax), checkout)
+            # A header speaks only for the version that has it.
+            syntax = given.syntax if new.syntax == "llguidance" else new.syntax
+            old = _read_past(checkout.copy_of(path), replace(given, syntax=syntax), checkout)
     if old is None:
         raise ArgumentError(f"{path} does not exist in {revision}; if it was renamed, compare two files")
     return old, new

@@ -90,15 +90,17 @@ def _read_document(path: Path, limits: Limits) -> Any:
 
 _OPTIONS = (
     click.option(
-        "--syntax", type=click.Choice(list(OPTIONS_BY_SYNTAX)), help="Overrides the grammar's suffix."
+        "--syntax",
+        type=click.Choice(list(OPTIONS_BY_SYNTAX)),
+        help="Overrides the grammar's suffix.",
     ),
-    click.option("--start", metavar="RULE", help="GBNF, Lark: the rule to start from."),
+    click.option("--start", metavar="RULE", help="GBNF, Lark, llguidance: the rule to start from."),
     click.option(
         "--rules",
         metavar="NAME=FILE",
         multiple=True,
         callback=_choice_paths,
-        help="GBNF, Lark: let a rule or terminal match any one line of FILE. Repeatable.",
+        help="GBNF, Lark, llguidance: let a rule or terminal match any one line of FILE. Repeatable.",
     ),
     click.option(
         "--lexer",
@@ -109,7 +111,7 @@ _OPTIONS = (
         "--max-ignored",
         type=click.IntRange(min=0),
         metavar="N",
-        help="Lark: bound each run of ignored whitespace.",
+        help="Lark, llguidance: bound each run of ignored whitespace.",
     ),
     click.option(
         "--indent",

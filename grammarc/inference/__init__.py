@@ -135,7 +135,7 @@ def compiled_for(
     if (
         not isinstance(grammar, Grammar)
         and options.get("max_ignored") is None
-        and syntax_of(grammar, options.get("syntax")) == "lark"
+        and syntax_of(grammar, options.get("syntax")) in ("lark", "llguidance")
         and "%ignore" in source_of(grammar).text
     ):
         options["max_ignored"] = DEFAULT_MAX_IGNORED

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any, cast
 
 from grammarc.project.tables import Kind, TomlTable
-from grammarc.syntax import OPTIONS_BY_SYNTAX, SYNTAX_BY_SUFFIX, ReadOptions
+from grammarc.syntax import OPTIONS_BY_SYNTAX, SYNTAX_BY_SUFFIX, ReadOptions, syntax_of
 from grammarc.syntax.python_types.names import TypeName, names_type, type_or_file
 from grammarc_runtime.base.errors import ArgumentError
 from grammarc_runtime.base.limits import Limits
@@ -190,6 +190,7 @@ class _ProjectReader:
                 f'{{ files = "...", syntax = "..." }} with one of {", ".join(OPTIONS_BY_SYNTAX)}',
                 "grammars",
             )
+        syntax = syntax if names_type(path) else syntax_of(path, syntax)
         if not name or name != PurePosixPath(name).as_posix() or re.search(r"^/|(^|/)\.\.(/|$)|[\\\0]", name):
             raise table.error(f"the name {name!r} is not a path inside the output folder", "name")
         # A shared option is for the syntaxes that have it. One of the grammar's own must fit.

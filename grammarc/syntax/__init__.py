@@ -6,6 +6,7 @@ import importlib
 import os
 import warnings
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypeAlias, TypedDict, Unpack
@@ -17,7 +18,8 @@ from grammarc.grammar.supplied import checked_parts
 from grammarc.regular.work import metered
 from grammarc.syntax.python_types import is_type
 from grammarc.syntax.python_types.names import TypeName
-from grammarc_runtime.base.errors import ArgumentError
+from grammarc.syntax.recognition import advised, with_header
+from grammarc_runtime.base.errors import ArgumentError, GrammarError
 from grammarc_runtime.base.limits import Limits, checked_limits
 from grammarc_runtime.base.suggestions import did_you_mean
 
@@ -41,11 +43,13 @@ class ReadOptions(TypedDict, total=False):
 
 
 SYNTAX_BY_SUFFIX = {".gbnf": "gbnf", ".lark": "lark", ".regex": "regex", ".json": "json-schema"}
+_SCHEMA_OPTIONS = ("lenient", "whitespace", "closed_objects", "key_order", "documents")
 OPTIONS_BY_SYNTAX = {
     "gbnf": ("start", "rules"),
     "lark": ("start", "rules", "lexer", "max_ignored", "indent"),
+    "llguidance": ("start", "rules", "max_ignored", *_SCHEMA_OPTIONS),
     "regex": (),
-    "json-schema": ("lenient", "whitespace", "closed_objects", "key_order", "documents"),
+    "json-schema": _SCHEMA_OPTIONS,
     "structural-tag": ("lenient", "documents"),
 }
 
@@ -59,7 +63,8 @@ def parse(
 ) -> Grammar:
     """Read a grammar from its text, a `Path`, a JSON Schema as a dict, or a Python type.
 
-    Text is GBNF unless `syntax` says otherwise; a file's suffix gives its syntax.
+    Text is GBNF unless `syntax` says otherwise; a file's suffix gives its syntax. GBNF or Lark that begins
+    with `%llguidance` is in that dialect.
     """
     grammar = read_quietly(source, syntax=syntax, limits=limits, **options)
     for warning in grammar.warnings:
@@ -75,19 +80,24 @@ def read_quietly(
     **options: Unpack[ReadOptions],
 ) -> Grammar:
     """`parse`, leaving it to the caller to show `Grammar.warnings`."""
-    syntax = syntax_of(source, syntax)
+    syntax, limits = _assumed_syntax(source, syntax), checked_limits(limits)
+    text = source_of(source, limits)
+    syntax = with_header(text.text, syntax)
     given = {name: value for name, value in options.items() if value is not None}
     for name in given:
         _check_option(name, syntax)
     reader = importlib.import_module(f"{__name__}.{syntax.replace('-', '_')}")
-    limits = checked_limits(limits)
-    text = source_of(source, limits)
     if "documents" in given:
         given["documents"] = reader.GivenDocuments(given["documents"], limits)
     if "rules" in given:
         given["rules"] = checked_parts(given["rules"])
     read = partial(reader.read, text, limits=limits, **given)
-    grammar: Grammar = with_deep_stack(partial(metered, read, limits, len(text.text)), limits, text.name)
+    try:
+        grammar: Grammar = with_deep_stack(partial(metered, read, limits, len(text.text)), limits, text.name)
+    except GrammarError as error:
+        if message := advised(error, text.text, syntax):
+            raise type(error)(message, error.location) from None
+        raise
     return grammar
 
 
@@ -105,6 +115,16 @@ def source_of(source: GrammarInput, limits: Limits | None = None) -> Source:
 
 def syntax_of(source: GrammarInput, syntax: str | None) -> str:
     """The syntax that `source` will be read in."""
+    syntax = _assumed_syntax(source, syntax)
+    # A pipe can be read only once. A file that cannot be read is reported when it is.
+    with suppress(GrammarError, OSError):
+        if isinstance(source, str) or (isinstance(source, os.PathLike) and Path(source).is_file()):
+            return with_header(source_of(source).text, syntax)
+    return syntax
+
+
+def _assumed_syntax(source: GrammarInput, syntax: str | None) -> str:
+    """Without a look at the text."""
     known = ", ".join(OPTIONS_BY_SYNTAX)
     if syntax is not None and syntax not in list(OPTIONS_BY_SYNTAX):
         raise ArgumentError(f"unknown syntax {syntax!r}; use one of {known}")
@@ -134,5 +154,6 @@ def _check_option(name: str, syntax: str) -> None:
     if name in OPTIONS_BY_SYNTAX[syntax]:
         return
     if owners := [owner for owner, names in OPTIONS_BY_SYNTAX.items() if name in names]:
-        raise ArgumentError(f"the option {name} is for {' and '.join(owners)} grammars, not {syntax}")
+        listed = " and ".join(filter(None, [", ".join(owners[:-1]), owners[-1]]))
+        raise ArgumentError(f"the option {name} is for {listed} grammars, not {syntax}")
     raise ArgumentError(f"unknown option {name}{did_you_mean(name, ReadOptions.__annotations__)}")

@@ -54,7 +54,14 @@ def masks_allow(compiled, tokens):
 
 def test_every_case_is_run():
     assert all(len(case.keys() & {"accept", "error", "warning", "lint"}) == 1 for case in CASES)
-    assert {case["syntax"] for case in CASES} >= {"gbnf", "lark", "regex", "json-schema", "python-type"}
+    assert {case["syntax"] for case in CASES} >= {
+        "gbnf",
+        "lark",
+        "llguidance",
+        "regex",
+        "json-schema",
+        "python-type",
+    }
 
 
 @cases_with("accept")

@@ -146,7 +146,7 @@ def test_a_changed_import_is_read_again(tmp_path):
         ("lark", QUERY, {"TABLE": ["a"]}, r"rules\['TABLE'\] must be .*one_of\(\*items\)"),
         ("lark", QUERY, {1: "a"}, "each key of rules"),
         ("lark", QUERY, ["TABLE"], "rules must be a dict"),
-        ("regex", "a", {"a": "a"}, "rules is for gbnf and lark"),
+        ("regex", "a", {"a": "a"}, "rules is for gbnf, lark and llguidance"),
     ],
 )
 def test_what_cannot_be_supplied_is_named(syntax, text, rules, message):

@@ -1,4 +1,4 @@
-"""The GBNF, Lark and regex readers, each followed by the compiler and a walk through the masks."""
+"""The readers of grammars and regexes, each followed by the compiler and a walk through the masks."""
 
 from __future__ import annotations
 
@@ -101,8 +101,9 @@ GBNF = _target(
         'root ::= root "+" x | x\nx ::= [^\\x00-\\x7F\\]]{1,3} .?',
         'root ::= <t> !<t>* <[97-99,100]> "<end>"',
         'root ::= (\n  "\\u00e9\\n" | ""\n){2,} x-y{0,1000}\nx-y ::= x-y? "\\U0001F600" | [-a]',
+        'root ::= a.b\n  "\\/"{1, -1}\na.b ::= [^\\0\\.] (= "/" root)',
     ],
-    _COUNTS + r'::= root x "" "a" \x \u \U \ud800 <t> <end> <[ ]> ! #',
+    _COUNTS + r'::= root x "" "a" \x \u \U \ud800 <t> <end> <[ ]> ! # (=',
 )
 LARK = _target(
     "lark",
@@ -117,6 +118,20 @@ LARK = _target(
     + '%ignore %import %declare %extend %override common.WS -> ~ ~2 ~1..900 .. .2 : start A _x "a"i "" '
     r"/a*/ / (?= (?<! \b $ \ { } // !",
 )
+LLGUIDANCE = _target(
+    "llguidance",
+    [
+        'start: (call | "x")* TEXT\ncall: head "=" %json {"type": "boolean"}\n'
+        'head[lazy]: TEXT "<f"\nTEXT: /.*/',
+        'start: NAME{1,3} "if"i start?\nNAME: /[a-c]+/ & ~("ab" | "a".."b")\n%ignore /[ \\t]+/',
+        'start: <t> rest ";" <[^97-99]>? | Q\nrest[stop=";"]: /(?s:.)*/\n'
+        'Q: %regex {"substring_words": "a b"}',
+        '%llguidance {"ignore_once": true}\n%import common.INT\nstart: a INT\n  | start "," a\n'
+        'a[suffix=/b+/]: /^(?ix) [[:alpha:]&&[^c]] \\x{e9}? \\pL*$/\n%ignore " "',
+    ],
+    _COUNTS + r'& ~ ~2 : :: start A "" "a"i /a*/ /.+/ / <t> <end> <[*]> [lazy] [stop=""] %json{} %regex '
+    r"%ignore %declare @x -> .. (?i) (?-u: && -- \b \z $ \ { } //",
+)
 REGEX = _target(
     "regex",
     [
@@ -124,6 +139,7 @@ REGEX = _target(
         r"(?ia)^(?:ab|é)*?[^\W_]$",
         r"(?P<n>a|)(?=b)\w\b(?<!c)",
         r"(?x) a{2,500} \N{DIGIT ONE} # c",
+        r"\p{Lu}[^\P{L}a-c]\pN?",
         r"(?s:.)\x41\u00e9[\]\-]\Z",
     ],
     _COUNTS

@@ -34,6 +34,10 @@ def find_mistakes(
 
         findings, sources = check_lark(grammar, options, checked_limits(limits))
         found += findings
+    elif grammar.syntax == "llguidance":
+        from grammarc.checks.lint.llguidance_grammar import check_llguidance
+
+        found += check_llguidance(grammar, options, checked_limits(limits))
     else:
         found += [*rules.unreachable(grammar), *rules.unproductive(grammar), *classes.in_grammar(grammar)]
     if vocabulary is not None:

@@ -14,7 +14,7 @@ from grammarc.grammar.expressions import Expression, RuleReference, Sequence, ch
 from grammarc_runtime.base.errors import Location
 
 # In the other syntaxes the rules are the reader's own, and `false` is a fine schema for a part.
-_SYNTAXES_WITH_RULES = ("gbnf", "lark")
+_SYNTAXES_WITH_RULES = ("gbnf", "lark", "llguidance")
 
 
 def unreachable(grammar: Grammar) -> Iterator[Finding]:

@@ -38,6 +38,7 @@ EXAMPLE_RUN = 24
 _FIXES = {
     "gbnf": r"bound it, as in [ \t\n]{0,20}",
     "lark": r"bound it, as in /[ \t\n]{1,20}/ for a terminal or ~0..20 in a rule",
+    "llguidance": r"bound it, as in /[ \t\n]{1,20}/, or for %ignore with --max-ignored 20",
 }
 
 
@@ -107,7 +108,9 @@ def endless_loops(grammar: Grammar) -> Iterator[Finding]:
     reached = reachable_rules(grammar)
     # Lark's %ignore has a check of its own, with a better fix.
     rules = {
-        name: rule for name, rule in grammar.rules.items() if name in reached and rule.label != "%ignore"
+        name: rule
+        for name, rule in grammar.rules.items()
+        if name in reached and (rule.label, grammar.syntax) != ("%ignore", "lark")
     }
     calls = {
         name: [part.rule for part in distinct_parts(rule.body) if isinstance(part, RuleReference)]

@@ -6,6 +6,7 @@ import re
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from re import _constants, _parser  # type: ignore[attr-defined, unused-ignore]
 from typing import Any
 
@@ -130,6 +131,32 @@ def _parse(pattern: str, flags: int) -> Node:
     except ValueError as error:
         raise _fault(pattern, f"bad regex: {error}", 0) from None
     return _Converter(pattern).sequence(parsed, parsed.state.flags)
+
+
+def without_idle_anchors(node: Node, *, at_start: bool = True, at_end: bool = True) -> Node:
+    """Drop the anchors that always hold because the whole text is matched."""
+    if at_start and node in (TEXT_START, LINE_START):
+        return concat()
+    if at_end and node in (TEXT_END, LINE_END, LAST_LINE_END):
+        return concat()
+    match node:
+        case Concat(items):
+            reading = [index for index, item in enumerate(items) if item.max_width] or [len(items), -1]
+            return concat(
+                *[
+                    without_idle_anchors(
+                        item,
+                        at_start=at_start and index <= reading[0],
+                        at_end=at_end and index >= reading[-1],
+                    )
+                    for index, item in enumerate(items)
+                ]
+            )
+        case Branch(items):
+            return Branch(tuple([without_idle_anchors(i, at_start=at_start, at_end=at_end) for i in items]))
+        case Loop(item, _, 1):
+            return replace(node, item=without_idle_anchors(item, at_start=at_start, at_end=at_end))
+    return node
 
 
 def pieces(pattern: str) -> Iterator[re.Match[str]]:

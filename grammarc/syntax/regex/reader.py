@@ -6,31 +6,22 @@ from contextlib import suppress
 from dataclasses import replace
 
 from grammarc.grammar import Grammar, Rule
-from grammarc.grammar.expressions import Characters, Expression, RuleReference
+from grammarc.grammar.expressions import Expression, RuleReference
 from grammarc.grammar.source import Source
 from grammarc.regular.guards.lexemes import Lexeme
 from grammarc.regular.guards.product import compile_guards
 from grammarc.regular.regex.language import describe_pattern, full_language
 from grammarc.regular.regex.lengths import length_apart
 from grammarc.regular.regex.parser import (
-    LAST_LINE_END,
-    LINE_END,
-    LINE_START,
     TEXT_END,
-    TEXT_START,
     VERBOSE_FLAG,
     PatternError,
     check_groups,
     parse_pattern,
+    without_idle_anchors,
 )
 from grammarc.regular.regex.tree import (
-    Atomic,
-    Branch,
-    Concat,
-    Look,
-    Loop,
     Node,
-    Set,
     concat,
     is_plain,
     most_copies,
@@ -48,7 +39,7 @@ def read(source: Source, *, limits: Limits) -> Grammar:
     pattern = _pattern_of(source)
     check_groups(pattern, 0, limits, source.locate)
     try:
-        node = _without_idle_anchors(parse_pattern(pattern), at_start=True, at_end=True)
+        node = without_idle_anchors(parse_pattern(pattern))
     except PatternError as error:
         raise source.error(error.message, error.offset) from None
     rules = _rules(node, limits, describe_pattern(pattern))
@@ -83,7 +74,7 @@ def _pattern_of(source: Source) -> str:
 def _rules(node: Node, limits: Limits, what: str) -> dict[str, Rule]:
     rules: dict[str, Rule] = {}
     if is_plain(node):
-        rules[_ROOT] = Rule(structure.as_expression(node, _characters, rules))
+        rules[_ROOT] = Rule(structure.as_plain_expression(node, rules))
         return rules
     modest = replace(limits, max_regex_states=min(limits.max_regex_states, _MAX_DFA_STATES))
     is_short = most_copies(node) <= structure.MAX_UNROLLED_COPIES
@@ -106,34 +97,3 @@ def _rules(node: Node, limits: Limits, what: str) -> dict[str, Rule]:
 
     rules[_ROOT] = Rule(structure.as_expression(node, lexeme, rules))
     return compile_guards(rules, _ROOT, lexemes, limits)
-
-
-def _characters(leaf: Set | Look | Atomic) -> Expression:
-    assert isinstance(leaf, Set)
-    return Characters(leaf.ranges)
-
-
-def _without_idle_anchors(node: Node, *, at_start: bool, at_end: bool) -> Node:
-    """Drop the anchors that always hold because the whole text is matched."""
-    if at_start and node in (TEXT_START, LINE_START):
-        return concat()
-    if at_end and node in (TEXT_END, LINE_END, LAST_LINE_END):
-        return concat()
-    match node:
-        case Concat(items):
-            reading = [index for index, item in enumerate(items) if item.max_width] or [len(items), -1]
-            return concat(
-                *[
-                    _without_idle_anchors(
-                        item,
-                        at_start=at_start and index <= reading[0],
-                        at_end=at_end and index >= reading[-1],
-                    )
-                    for index, item in enumerate(items)
-                ]
-            )
-        case Branch(items):
-            return Branch(tuple([_without_idle_anchors(i, at_start=at_start, at_end=at_end) for i in items]))
-        case Loop(item, _, 1):
-            return replace(node, item=_without_idle_anchors(item, at_start=at_start, at_end=at_end))
-    return node

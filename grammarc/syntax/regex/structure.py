@@ -5,13 +5,31 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from grammarc.grammar import Rule
-from grammarc.grammar.expressions import MAX_DEPTH, Expression, Repeat, RuleReference, choice, sequence
+from grammarc.grammar.expressions import (
+    MAX_DEPTH,
+    Characters,
+    Expression,
+    Repeat,
+    RuleReference,
+    choice,
+    sequence,
+)
 from grammarc.regular.regex.tree import Atomic, Branch, Concat, Look, Loop, Node, Set
 
 # Up to this many copies of a part, a DFA is small and is the fastest thing to run.
 MAX_UNROLLED_COPIES = 256
 # Leaves room for what a caller wraps around the result.
 _DEEPEST = MAX_DEPTH // 2
+
+
+def as_plain_expression(node: Node, rules: dict[str, Rule]) -> Expression:
+    """`as_expression` for a regex that `is_plain`."""
+
+    def characters(leaf: Set | Look | Atomic) -> Expression:
+        assert isinstance(leaf, Set)
+        return Characters(leaf.ranges)
+
+    return as_expression(node, characters, rules)
 
 
 def as_expression(
