@@ -1,9 +1,9 @@
-"""GBNF, llama.cpp's grammar format: text -> Grammar.
+"""GBNF, llama.cpp's grammar format, with what XGrammar's EBNF adds to it: text -> Grammar.
 
 The text is cut into lexemes, which are checked and then folded into expressions. Neither step recurses, so
 nesting may be as deep as memory allows.
 
-    rule: NAME DEFINE alternatives BREAK
+    rule: NAME DEFINE alternatives (HINT alternatives CLOSE)? BREAK
     alternatives: item* (BAR item*)*
     item: NAME | LITERAL | CLASS | TOKEN | DOT | OPEN alternatives CLOSE | item QUANTIFIER
 """
@@ -37,13 +37,13 @@ from grammarc_runtime.base.suggestions import did_you_mean, nearest
 _Lexeme: TypeAlias = tuple[str, str, int]
 """(kind, text, offset). A grammar may have very many, and plain tuples are the quickest to make."""
 
-_LEXEME = re.compile(
-    r"""[ \t]*+(?:\#[^\r\n]*+)?+(?:
+_LEXEMES = r"""[ \t]*+(?:\#[^\r\n]*+)?+(?:
         (?P<LITERAL>"(?:[^"\\]++|\\[\s\S])*+")
       | (?P<BAR>\|)
-      | (?P<NAME>[A-Za-z0-9_-]+)
+      | (?P<NAME>%s)
       | (?P<BREAK>[\r\n])
       | (?P<DEFINE>::=)
+      | (?P<HINT>\(=)
       | (?P<OPEN>\()
       | (?P<CLOSE>\))
       | (?P<DOT>\.)
@@ -52,10 +52,12 @@ _LEXEME = re.compile(
       | (?P<QUANTIFIER>[*+?]|\{(?:[^{}"\#]|\#[^\n]*\n)*\})
       | (?P<STRAY>[\s\S])
       | (?P<END>\Z)
-    )""",
-    re.VERBOSE,
-)
-_BEFORE_AN_ITEM = ("DEFINE", "BAR", "OPEN")
+    )"""
+_LEXEME = re.compile(_LEXEMES % "[A-Za-z0-9_-]+", re.VERBOSE)
+# To llama.cpp `a.b` is three items, and to XGrammar one name. Only the latter lets a rule be named so.
+_DOTTED_LEXEME = re.compile(_LEXEMES % "[A-Za-z0-9_-][A-Za-z0-9_.-]*", re.VERBOSE)
+_DOTTED_HEAD = re.compile(r"^[ \t]*+[\w-]++\.[\w.-]*+(?:\s|#.*+)*+::=", re.MULTILINE)
+_BEFORE_AN_ITEM = ("DEFINE", "BAR", "OPEN", "HINT")
 _BAR_ON_A_LATER_LINE = re.compile(r"(?:[ \t\r]*+(?:#.*+)?\n)++[ \t]*+\|")
 _RULE_HEAD = re.compile(r"\n[ \t]*+[\w-]++[ \t]*+::=")
 _UNCLOSED = {
@@ -104,30 +106,39 @@ class _Splitter:
         self._rules: list[list[_Lexeme]] = []
         self._open_groups: list[_Lexeme] = []
         self._rule: list[_Lexeme] = []
+        # The last lexeme that began a line where a rule could end.
+        self._line_opener: _Lexeme | None = None
+        # How many lexemes the rule had when each of its hints was closed.
+        self._hint_ends: list[int] = []
 
     def rules(self) -> list[list[_Lexeme]]:
-        """A line break ends a rule, except in parentheses, after `::=`, and on either side of `|`."""
-        line_break = None
-        for found in _LEXEME.finditer(self._source.text):
+        """A rule goes on until a line begins with `name ::=`."""
+        after_break = False
+        for found in (_DOTTED_LEXEME if _DOTTED_HEAD.search(self._source.text) else _LEXEME).finditer(
+            self._source.text
+        ):
             kind = found.lastgroup or ""
             lexeme = (kind, found[kind], found.start(kind))
             if kind == "BREAK":
-                if self._rule and not self._open_groups and self._rule[-1][0] not in ("DEFINE", "BAR"):
-                    line_break = line_break or lexeme
+                after_break = (
+                    bool(self._rule) and not self._open_groups and self._rule[-1][0] not in ("DEFINE", "BAR")
+                )
                 continue
             if kind == "STRAY":
                 raise self._blame(*self._explain_stray_text(found.start(kind)))
-            if self._rule and (kind == "END" or (line_break and kind != "BAR")):
-                if len(self._rule) == 1 or self._open_groups:
-                    raise self._blame(*self._explain_misplaced(line_break or lexeme))
-                self._rules.append(self._rule)
-                self._rule = []
-            line_break = None
-            if kind != "END":
-                self._add(kind, lexeme)
+            if kind == "DEFINE" and self._rule and self._rule[-1] is self._line_opener:
+                head = self._rule.pop()
+                self._end_rule(head)
+                self._add(head)
+            if kind == "END":
+                self._end_rule(lexeme)
+            else:
+                self._add(lexeme)
+            self._line_opener, after_break = lexeme if after_break else None, False
         return self._rules
 
-    def _add(self, kind: str, lexeme: _Lexeme) -> None:
+    def _add(self, lexeme: _Lexeme) -> None:
+        kind = lexeme[0]
         if len(self._rule) < 2:
             fits = kind == ("DEFINE" if self._rule else "NAME")
         elif kind == "QUANTIFIER":
@@ -137,10 +148,22 @@ class _Splitter:
         if not fits:
             raise self._blame(*self._explain_misplaced(lexeme))
         self._rule.append(lexeme)
-        if kind == "OPEN":
+        if kind in ("OPEN", "HINT"):
             self._open_groups.append(lexeme)
-        elif kind == "CLOSE":
-            self._open_groups.pop()
+        elif kind == "CLOSE" and self._open_groups.pop()[0] == "HINT":
+            self._hint_ends.append(len(self._rule))
+
+    def _end_rule(self, following: _Lexeme) -> None:
+        if len(self._rule) == 1 or self._open_groups:
+            raise self._blame(*self._explain_misplaced(following))
+        if self._hint_ends and self._hint_ends.pop(0) < len(self._rule):
+            offset = next(offset for kind, _, offset in self._rule if kind == "HINT")
+            raise self._source.error(
+                "a lookahead hint (= ...) may only end a rule; move it, or remove it", offset
+            )
+        if self._rule:
+            self._rules.append(self._rule)
+        self._rule = []
 
     def _explain_stray_text(self, offset: int) -> tuple[str, int]:
         text = self._source.text
@@ -158,8 +181,7 @@ class _Splitter:
             if kind == "TOKEN":
                 return "a rule's name has no angle brackets in GBNF; write name ::= ...", offset
             if kind != "CLOSE":
-                advice = "to continue a rule on another line, put its body in parentheses or break it at a |"
-                return f"expected a rule, as in name ::= ...; {advice}", offset
+                return "expected a rule, as in name ::= ...", offset
         elif len(self._rule) == 1:
             [(_, name, _)] = self._rule
             return f"expected ::= after the rule name {name}", offset
@@ -207,7 +229,11 @@ class _Builder:
 
     def add(self, rule: list[_Lexeme]) -> None:
         (_, name, name_at), (_, define, define_at), *lexemes = rule
-        body, _ = self._body(lexemes)
+        hint_at = next((at for at, (kind, _, _) in enumerate(lexemes) if kind == "HINT"), len(lexemes))
+        body, _ = self._body(lexemes[:hint_at])
+        if hint := lexemes[hint_at + 1 : -1]:
+            # It only repeats what can follow. As a rule that nothing uses, it has its names checked.
+            self._hoist(self._body(hint)[0])
         location = self._source.locate(name_at)
         if (earlier := self.rules.get(name)) and earlier.location:
             message = f"the rule {name} is defined twice, and this replaces line {earlier.location.line}"
@@ -282,6 +308,8 @@ def _check_references(rules: dict[str, Rule]) -> None:
         for part in walk(rule.body):
             if isinstance(part, RuleReference) and part.rule not in rules:
                 advice = did_you_mean(part.rule, names, f'define it, or write "{part.rule}" for text')
+                if part.location and part.location.column == 1:
+                    advice = "; if this line is to define it, write ::= after the name"
                 raise GrammarError(f"the rule {part.rule} is not defined{advice}", part.location)
 
 

@@ -22,10 +22,12 @@ from grammarc_runtime.base.errors import GrammarWarning
 _SURROGATES = range(0xD800, 0xE000)
 _LAST_TOKEN_ID = 2**32 - 1
 _NEEDS_DECODING = re.compile(r"[\\\ud800-\udfff]")
-_ESCAPES = {"t": "\t", "r": "\r", "n": "\n", "\\": "\\", '"': '"', "[": "[", "]": "]", "-": "-"}
+_ESCAPES = {
+    **dict(zip("0abtnvfre", "\0\a\b\t\n\v\f\r\x1b", strict=True)),
+    **{sign: sign for sign in "\\\"'/[]-^$.*+?(){}|"},
+}
 _HEX_DIGITS_BY_ESCAPE = {"x": 2, "u": 4, "U": 8}
 _CLASS_BY_SHORTHAND = {"d": "0-9", "w": "a-zA-Z0-9_", "s": r" \t\r\n"}
-_CODE_BY_FOREIGN_ESCAPE = {"0": 0, "a": 7, "b": 8, "v": 11, "f": 12, "e": 27, "^": 0x5E}
 _BOUNDS_BY_OPERATOR = {"*": (0, None), "+": (1, None), "?": (0, 1)}
 
 
@@ -94,7 +96,8 @@ class TerminalReader:
     def bounds(self, lexeme: str, offset: int) -> tuple[int, int | None]:
         if lexeme in _BOUNDS_BY_OPERATOR:
             return _BOUNDS_BY_OPERATOR[lexeme]
-        found = re.fullmatch(r"\{\s*+([0-9]+)\s*+(,\s*+([0-9]*)\s*+)?\}", re.sub("#.*", "", lexeme))
+        # XGrammar writes -1 for no bound.
+        found = re.fullmatch(r"\{\s*+([0-9]+)\s*+(,\s*+(?:-1|([0-9]*))\s*+)?\}", re.sub("#.*", "", lexeme))
         if not found:
             advice = "write {n} for exactly n, {n,} for at least n, {0,n} for at most n, or {m,n}"
             raise self.source.error(f"this is not a count; {advice}", offset)
@@ -151,8 +154,6 @@ def _explain_unknown_escape(letter: str) -> str:
         return f"a backslash cannot escape {letter!r}; write \\\\ for a backslash"
     if members := _CLASS_BY_SHORTHAND.get(letter.lower()):
         advice = f"write the class [{'^' * letter.isupper()}{members}]"
-    elif letter in _CODE_BY_FOREIGN_ESCAPE:
-        advice = f"write \\x{_CODE_BY_FOREIGN_ESCAPE[letter]:02X}"
     elif letter in "pP":
         advice = "list the ranges, as in [a-z\\u00E0-\\u00FF]"
     else:
