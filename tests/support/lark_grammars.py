@@ -2,6 +2,7 @@
 
 import re
 from itertools import islice
+from pathlib import Path
 from unittest.mock import patch
 
 import lark
@@ -12,6 +13,7 @@ from grammarc.checks.sampling.plan import Plan
 from grammarc.checks.sampling.random_sentences import random_sentences
 from support.regexes import random_regex
 
+PYTHON = Path(lark.__file__).parent / "grammars" / "python.lark"
 ALPHABET = "ab -"
 LITERALS = ['"a"', '"b"', '"ab"', '"-"', '"a-"', '"A"i', '"a".."b"', '" "']
 CHARACTERS = ["a", "a", "b", "b", "-", "[ab]", "[^a]", r"\w", " "]
