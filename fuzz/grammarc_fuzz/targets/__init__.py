@@ -12,6 +12,7 @@ from grammarc_fuzz.targets.target import Target
 MODULE_BY_TARGET = {
     "gbnf": "grammar_text",
     "lark": "grammar_text",
+    "lark_indent": "grammar_text",
     "llguidance": "grammar_text",
     "regex": "grammar_text",
     "schema": "schema",

@@ -6,13 +6,14 @@ import re
 import warnings
 from functools import partial
 from random import Random
+from typing import Unpack
 
 import numpy as np
 
 from grammarc.compiling.compiler import compile
 from grammarc.grammar.analysis import reachable_parts
 from grammarc.grammar.expressions import Token
-from grammarc.syntax import read_quietly
+from grammarc.syntax import ReadOptions, read_quietly
 from grammarc_fuzz.targets.target import Target, splice, words
 from grammarc_runtime.base.errors import GrammarWarning
 from grammarc_runtime.base.limits import Limits
@@ -31,16 +32,18 @@ VOCABULARY = Vocabulary(
     special_tokens={"<end>": len(_PIECES), "<t>": len(_PIECES) + 1},
 )
 # Low, so that an input that is merely large is refused at once.
-LIMITS = Limits(max_states=5_000, max_regex_states=300, max_schema_cases=50, max_table_bytes=1 << 18)
+LIMITS = Limits(
+    max_indent_depth=2, max_states=5_000, max_regex_states=300, max_schema_cases=50, max_table_bytes=1 << 18
+)
 _STEPS = 16
 # Literals, classes, regexes, tokens and names that are not being defined.
 _LEXEME = re.compile(rb'"(?:\\.|[^"])*"|\[(?:\\.|[^]])*]|/.+?/|!?<.*?>|(?<= )[A-Za-z_][\w-]*+(?! ::=)')
 _REGEX_LEXEME = re.compile(rb"\([^()]*\)|\[(?:\\.|[^]])*]|\\[a-zA-Z]|[a-z.^$]")
 
 
-def check_grammar(syntax: str, data: bytes) -> None:
+def check_grammar(syntax: str, data: bytes, **options: Unpack[ReadOptions]) -> None:
     """Masks must agree with `advance` and the recogniser, and be empty only after a warning of that."""
-    grammar = read_quietly(data.decode(errors="surrogateescape"), syntax=syntax, limits=LIMITS)
+    grammar = read_quietly(data.decode(errors="surrogateescape"), syntax=syntax, limits=LIMITS, **options)
     with warnings.catch_warnings(record=True, action="always", category=GrammarWarning) as caught:
         matcher, random = compile(grammar, VOCABULARY, limits=LIMITS).matcher(), Random(data)
     is_all_text = not any(isinstance(part, Token) for part in reachable_parts(grammar))
@@ -62,13 +65,16 @@ def check_grammar(syntax: str, data: bytes) -> None:
         is_all_text &= token < len(_PIECES)
 
 
-def _target(syntax: str, seeds: list[str], spaced_words: str) -> Target:
+def _target(syntax: str, seeds: list[str], spaced_words: str, **options: Unpack[ReadOptions]) -> Target:
     encoded = [seed.encode() for seed in seeds]
     extra = words(spaced_words)
     lexeme = _REGEX_LEXEME if syntax == "regex" else _LEXEME
     stock = [*extra, *(found for seed in encoded for found in lexeme.findall(seed))]
     return Target(
-        partial(check_grammar, syntax), encoded.copy, [*extra, b"\n", b" "], partial(_reshape, lexeme, stock)
+        partial(check_grammar, syntax, **options),
+        encoded.copy,
+        [*extra, b"\n", b" "],
+        partial(_reshape, lexeme, stock),
     )
 
 
@@ -117,6 +123,16 @@ LARK = _target(
     _COUNTS
     + '%ignore %import %declare %extend %override common.WS -> ~ ~2 ~1..900 .. .2 : start A _x "a"i "" '
     r"/a*/ / (?= (?<! \b $ \ { } // !",
+)
+LARK_INDENT = _target(
+    "lark",
+    [
+        "start: node+\nnode: A _NL [_INDENT node _DEDENT]\nA: /a+/\n_NL: /\\n */\n%declare _INDENT _DEDENT",
+        'start: ("if" A | "(" start? ")") _NL?\nA: /[a-z]+/\n_NL: /(\\n *)+/\n%ignore " "',
+        'start: (A | B | "ab"i | /a+b/)~1..3 NEWLINE\nA.2: /a(?!b)/\nB: "b" | "ba"\n%import common.NEWLINE',
+    ],
+    _COUNTS + r'%ignore %declare ~2 .2 : start A _NL _INDENT _DEDENT "(" ")" "a"i "a" /a+/ /\n/ /\ba/',
+    indent=2,
 )
 LLGUIDANCE = _target(
     "llguidance",

@@ -18,7 +18,9 @@ from grammarc.grammar.expressions import NOTHING, Text
 from grammarc.grammar.nesting import with_deep_stack
 from grammarc.grammar.source import Source
 from grammarc.syntax import ReadOptions
+from grammarc.syntax.lark.basic_lexer import BasicLexer
 from grammarc.syntax.lark.definitions import Definitions
+from grammarc.syntax.lark.indenter import newline_of
 from grammarc.syntax.lark.reader import checked_lexing, grammar_of
 from grammarc_runtime.base.errors import GrammarError, LimitError
 from grammarc_runtime.base.limits import Limits
@@ -52,9 +54,15 @@ class _Checks:
         yield from self._unreachable(written)
         yield from rules.unproductive(written)
         yield from self._classes()
-        yield from self._terminals.overlapping()
+        if self._lexing.lexer == "basic":
+            newline = newline_of(self._definitions) if self._lexing.indent else None
+            yield from self._terminals.outranked(
+                BasicLexer(self._definitions, self._start, self._limits, newline)
+            )
+        else:
+            yield from self._terminals.overlapping()
         if self._lexing.lexer != "dynamic_complete":
-            yield from self._terminals.swallowing()
+            yield from self._terminals.swallowing(may_change_lexer=self._lexing.lexer == "dynamic")
         if self._lexing.max_ignored is None:
             yield from self._ignored_whitespace()
 

@@ -1,7 +1,8 @@
 """Lark terminals that get in each other's way: one after the other, or both at the same place.
 
 A terminal *swallows* the next one if it reads on into its text: in `start: /[a-z]+/ "end"`, the first takes
-all of "xend". Two terminals *overlap* if they can stand at the same place and match the same text.
+all of "xend". Two terminals *overlap* if they can stand at the same place and match the same text. For
+the basic lexer any two stand at the same place, and the one that it tries first *outranks* the other.
 """
 
 from __future__ import annotations
@@ -21,10 +22,11 @@ from grammarc.checks.lint.findings import Code, Finding
 from grammarc.recognise.mismatch import show_literal
 from grammarc.regular.dfa import CharacterClasses, Dfa, set_bits
 from grammarc.regular.guards.boundaries import START, Boundaries, blank_texts
-from grammarc.regular.guards.lexemes import Ignored
+from grammarc.regular.guards.lexemes import Ignored, Mark
 from grammarc.regular.guards.network import LexemeNetwork
 from grammarc.regular.regex.parser import ListedProperties, quiet_about
 from grammarc.regular.regex.tree import looks_back
+from grammarc.syntax.lark.basic_lexer import BasicLexer
 from grammarc.syntax.lark.definitions import Definitions
 from grammarc.syntax.lark.terminals import lexeme_of
 from grammarc_runtime.base.errors import GrammarError, LimitError
@@ -43,7 +45,9 @@ class TerminalChecks:
             with suppress(GrammarError):  # Only a terminal that is never used can still be faulty.
                 self._lexemes[name] = lexeme_of(terminal)
         self._names: dict[object, str] = {lexeme: name for name, lexeme in self._lexemes.items()}
-        self._network = LexemeNetwork(definitions.rules, start, self._lexemes)
+        # A terminal that is used but has no pattern comes from the indenter, and reads nothing.
+        symbols = dict.fromkeys(definitions.terminals, Mark.DEDENT) | self._lexemes
+        self._network = LexemeNetwork(definitions.rules, start, symbols)
         self._ignored = Ignored(tuple(self._lexemes[name] for name in definitions.ignored))
         self._boundaries = Boundaries([*self._network.lexemes, *self._ignored.lexemes], limits)
         self._used = {*self._network.lexemes, *self._ignored.lexemes}
@@ -62,7 +66,7 @@ class TerminalChecks:
         texts = self.texts(name)
         return None if texts is None else blank_texts(texts).shortest()
 
-    def swallowing(self) -> Iterator[Finding]:
+    def swallowing(self, *, may_change_lexer: bool) -> Iterator[Finding]:
         upcoming: dict[str, int] = defaultdict(int)
         for edges in self._network.edges:
             for name, target in edges:
@@ -71,7 +75,7 @@ class TerminalChecks:
         for name, bits in upcoming.items():
             examples = {later: self._swallows(name, later) for later in self._named(bits)}
             if swallowed := {later: example for later, example in examples.items() if example}:
-                yield self._swallow_finding(name, swallowed)
+                yield self._swallow_finding(name, swallowed, may_change_lexer)
 
     def overlapping(self) -> Iterator[Finding]:
         patterns = {name for name in self._lexemes if self._is_pattern(name) and self.texts(name)}
@@ -95,6 +99,53 @@ class TerminalChecks:
                     example,
                     "make the patterns disjoint, or give one a priority, as in NAME.2",
                 )
+
+    def outranked(self, lexer: BasicLexer) -> Iterator[Finding]:
+        """The basic lexer asks no rule, so terminals compete wherever they stand."""
+        used = [
+            name
+            for name in self._lexemes
+            if self._lexemes[name] in self._network.lexemes and self.texts(name)
+        ]
+        for name in used:
+            terminal, texts = self._terminals[name], self.texts(name)
+            if texts and not texts.is_empty and self._is_never_lexed(name, lexer):
+                example = texts.shortest() or ""
+                fate = self._fate(name, example, lexer)
+                yield Finding(
+                    Code.OVERLAPPING_TERMINALS,
+                    terminal.location,
+                    f"the basic lexer never gives {terminal.label} to a rule: {fate}",
+                    example,
+                    "make the patterns disjoint, use one terminal for both, or raise this one's priority",
+                )
+                continue
+            for rival in filter(used.__contains__, lexer.rivals_of(name)):
+                other = self._terminals[rival]
+                is_tie = other.priority == terminal.priority and all(map(self._is_pattern, (name, rival)))
+                if is_tie and (shared := self._shared_text(name, rival)):
+                    yield Finding(
+                        Code.OVERLAPPING_TERMINALS,
+                        terminal.location,
+                        f"{terminal.label} and {other.label} both match {show_literal(shared)}, and the "
+                        f"basic lexer tries {other.label} first, whatever the rules need",
+                        shared,
+                        "make the patterns disjoint, or give one a priority, as in NAME.2",
+                    )
+
+    def _fate(self, name: str, example: str, lexer: BasicLexer) -> str:
+        if lexer.skips(name):
+            return "it is ignored"
+        takers = (rival for rival in lexer.rivals_of(name) if self._taken(rival, "", example))
+        label = next((self._terminals[rival].label for rival in takers), "another terminal")
+        return f"at {show_literal(example)}, {label} matches first"
+
+    def _is_never_lexed(self, name: str, lexer: BasicLexer) -> bool:
+        lexemes = lexer.lexemes(name)
+        with suppress(LimitError):
+            if not any(looks_back(each.node) for each in lexemes):
+                return not any(self._boundaries.scan(each, START) for each in lexemes)
+        return False
 
     def _named(self, upcoming: int) -> list[str]:
         return [self._names[lexeme] for lexeme in self._network.lexemes_in(upcoming)]
@@ -149,19 +200,23 @@ class TerminalChecks:
             match = re.match(pattern, own + following)
         return max(match.end() - len(own), 0) if match else 0
 
-    def _swallow_finding(self, name: str, swallowed: dict[str, str]) -> Finding:
+    def _swallow_finding(self, name: str, swallowed: dict[str, str], may_change_lexer: bool) -> Finding:
         terminal = self._terminals[name]
         labels = [self._terminals[later].label for later in swallowed]
         listed = ", ".join(labels[:_MOST_NAMED]) + (" and others" if len(labels) > _MOST_NAMED else "")
         example = min(swallowed.values(), key=len)
+        other_fixes = "or require a separator after it"
+        if may_change_lexer:
+            other_fixes = (
+                "require a separator after it, or let terminals end early with --lexer dynamic_complete"
+            )
         return Finding(
             Code.SWALLOWED_KEYWORD,
             terminal.location,
             f"{terminal.label} can swallow {listed}, which should follow it, "
             f"so a model may never leave it: it reads on into the end of {show_literal(example)}",
             example,
-            f"keep that text out of {terminal.label}, require a separator after it, "
-            "or let terminals end early with --lexer dynamic_complete",
+            f"keep that text out of {terminal.label}, {other_fixes}",
         )
 
 

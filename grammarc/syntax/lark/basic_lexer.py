@@ -51,21 +51,32 @@ class BasicLexer:
         for regex, keywords in self._keywords.items():
             for keyword in keywords:
                 self._regexes_of[keyword].append(regex)
-        self.rivals = self._find_rivals([name for name in self._terminals if not self._is_embedded(name)])
+        self._rivals = self._find_rivals([name for name in self._terminals if not self._is_embedded(name)])
         self._winning = cache(self._find_winning)
         self._lexemes = cache(self._find_lexemes)
         # What is skipped is settled before a keyword gets its type.
-        self.ignored = tuple(self._winning(name) for name in self._skipped if name in self.rivals)
+        self.ignored = tuple(self._winning(name) for name in self._skipped if name in self._rivals)
 
     def lexemes(self, name: str) -> tuple[Lexeme, ...]:
         # Lark drops a terminal that stands only in a repeat of no rounds.
         kind = self.types.name_of.get(name)
         return self._lexemes(kind) if kind else ()
 
+    def skips(self, name: str) -> bool:
+        return self.types.name_of.get(name) in self._skipped
+
+    def rivals_of(self, name: str) -> list[str]:
+        """Those of a terminal, or of the regexes that it is a keyword of, by the names in the definitions."""
+        kind = self.types.name_of.get(name, "")
+        kinds = {
+            rival for each in (kind, *self._regexes_of.get(kind, ())) for rival in self._rivals.get(each, ())
+        }
+        return [own for own, other in self.types.name_of.items() if other in kinds]
+
     def is_only_itself(self, name: str) -> bool:
         """Whether a terminal's tokens are just its own matches, wherever `unrivalled` holds."""
         kind = self.types.name_of.get(name)
-        return kind in self.rivals and not (
+        return kind in self._rivals and not (
             kind in self._skipped or kind in self._keywords or kind in self._regexes_of
         )
 
@@ -77,7 +88,7 @@ class BasicLexer:
 
     def _find_lexemes(self, name: str) -> tuple[Lexeme, ...]:
         own, found = lexeme_of(self._terminals[name]), []
-        if name in self.rivals and name not in self._skipped:
+        if name in self._rivals and name not in self._skipped:
             found.append(self._winning(name))
             if name in self._keywords:
                 found[0] = replace(found[0], within=self._any_of(self._keywords[name]).complement())
@@ -94,7 +105,7 @@ class BasicLexer:
         return replace(lexeme, node=concat(look, lexeme.node), within=Dfa.anything()) if look else lexeme
 
     def _no_rival(self, name: str) -> Look | None:
-        rivals = tuple(shortened(self._terminals[rival].node) for rival in self.rivals[name])
+        rivals = tuple(shortened(self._terminals[rival].node) for rival in self._rivals[name])
         return Look(Branch(rivals), negated=True) if rivals else None
 
     def _retyped(self, keyword: str, keywords: list[str]) -> Dfa:

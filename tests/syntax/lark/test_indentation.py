@@ -1,5 +1,6 @@
 """`indent=` against Lark with its own indenter. GRAMMARC_TEST_SCALE multiplies the grammars tried."""
 
+import json
 import random
 from contextlib import suppress
 
@@ -9,6 +10,7 @@ import pytest
 import grammarc
 from grammarc.regular.guards import counts, layout
 from grammarc.syntax import read_quietly
+from support.commands import run, write
 from support.lark_grammars import ExactIndenter, lark_judge, lark_parser, some_sentences
 from support.masks import allowed, byte_vocabulary
 from support.regexes import seeds
@@ -92,11 +94,12 @@ def grammars(count, salt):
 
 
 @pytest.mark.parametrize("large", [False, True], ids=["small counts", "counts treated as large"])
-def test_both_accept_the_same_texts(monkeypatch, few_unpaired_brackets, large):
+@pytest.mark.parametrize("count", [5, pytest.param(40, marks=pytest.mark.slow)])
+def test_both_accept_the_same_texts(monkeypatch, few_unpaired_brackets, count, large):
     if large:
         monkeypatch.setattr(counts, "_MAX_UNROLLED_EDGES", 0)
     indented = refused = 0
-    for text, grammar, parses, derived, rng in grammars(20, large):
+    for text, grammar, parses, derived, rng in grammars(count, (count, large)):
         samples = derived + some_sentences(grammar, 8)
         for sample in dict.fromkeys(samples + [edited(each, rng) for each in samples * 2]):
             if sample.count("(") + sample.count("[") > layout.MAX_UNPAIRED_BRACKETS:
@@ -105,7 +108,7 @@ def test_both_accept_the_same_texts(monkeypatch, few_unpaired_brackets, large):
             assert grammar.accepts(sample) == verdict, (text, sample)
             indented += verdict and "\n " in sample
             refused += not verdict
-    assert indented > 50 and refused > 50
+    assert indented > 2 * count and refused > 2 * count
 
 
 def test_budgeted_walks_end_in_a_text_that_lark_parses(few_unpaired_brackets):
@@ -213,3 +216,21 @@ def test_max_ignored_leaves_the_indentation_alone():
 def test_a_fault_is_named(text, options, words):
     with pytest.raises(grammarc.GrammarcError, match=words):
         grammarc.parse(text, syntax="lark", **options)
+
+
+def test_the_commands(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    small = OUTLINE.replace("/[a-z]+/", '"a"').replace(" list?", "")
+    write("old.lark", small)
+    write("new.lark", small.replace("node+ _DEDENT", "node _DEDENT"))
+    options = ("--indent", 2, "--limit", "max_indent_depth=2")
+    assert run("match", "old.lark", *options, stdin=b"a\n  a\n").exit_code == 0
+    assert "2:2" in run("match", "old.lark", *options, stdin=b"a\n a\n").output
+    sampled = run("sample", "old.lark", *options, "--cover", "--json").stdout.splitlines()
+    parses = lark_judge(small, lexer="basic", postlex=ExactIndenter(2, 2, "_NL"))
+    assert len(sampled) > 3 and all(parses(json.loads(line)) for line in sampled)
+    assert r'- "a\n  a\n  a\n"' in run("diff", "old.lark", "new.lark", *options, "--max-steps", 3000).output
+    assert "0 failed" in run("test", "old.lark", *options).output
+    assert "the rule list is never reached" in run("lint", "old.lark", *options).output
+    write("pyproject.toml", '[tool.grammarc]\ngrammars = ["old.lark"]\noptions = { indent = 2 }\n')
+    assert "0 failed" in run("test").output
