@@ -9,7 +9,7 @@ from grammarc.syntax.llguidance.common import COMMON_REGEXES
 from support.llguidance_peer import judge, random_rules, random_terminal
 from support.regexes import random_regex, seeds, texts_up_to
 
-pytestmark = pytest.mark.filterwarnings("ignore::grammarc.GrammarWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::grammarc.GrammarWarning")]
 
 CLASSES = [
     *(
@@ -53,7 +53,7 @@ def beginning_with(letter, rng):
     return f"/{letter}{tail}/" if tail else f'"{letter}"'
 
 
-@pytest.mark.parametrize("seed", seeds(12))
+@pytest.mark.parametrize("seed", seeds(30))
 def test_regexes(seed):
     rng = random.Random(seed)
     pattern = random_regex(rng, 2, assertions=False, characters=["@"])
@@ -68,7 +68,7 @@ def test_classes(pattern):
         assert differences(f"start: /{pattern}/{flags}", [*CHARACTERS, *map(chr, range(128))]) == ([], [])
 
 
-@pytest.mark.parametrize("seed", seeds(15))
+@pytest.mark.parametrize("seed", seeds(30))
 def test_terminals(seed):
     rng = random.Random(seed)
     leaves = ['"a"', '"ab"', '"B"i', '"a".."b"', "/[^a]/", "/a*/", '""', '%regex {"substring_chars": "abca"}']
@@ -78,14 +78,14 @@ def test_terminals(seed):
     assert differences(text, texts_up_to(4, "abc")) == ([], []), text
 
 
-@pytest.mark.parametrize("seed", seeds(20))
+@pytest.mark.parametrize("seed", seeds(30))
 def test_rules_over_terminals_that_begin_apart(seed):
     rng = random.Random(seed)
     text = random_rules(rng, [beginning_with(letter, rng) for letter in "abc"])
     assert differences(text, texts_up_to(5, "abc")) == ([], []), text
 
 
-@pytest.mark.parametrize("seed", seeds(15))
+@pytest.mark.parametrize("seed", seeds(30))
 def test_ignored_text(seed):
     rng = random.Random(seed)
     text = random_rules(
@@ -102,7 +102,7 @@ def test_ignored_text(seed):
     ), text
 
 
-@pytest.mark.parametrize("seed", seeds(20))
+@pytest.mark.parametrize("seed", seeds(30))
 def test_lazy_rules_among_other_terminals(seed):
     rng = random.Random(seed)
     text = random_rules(rng, [rng.choice(["/[ab]+/", "/a[^c]*/", "/[ab].*/", '"ab"']), '"c"', "until"])
@@ -115,7 +115,7 @@ def test_lazy_rules_among_other_terminals(seed):
         assert found == ([], []), text
 
 
-@pytest.mark.parametrize("seed", seeds(20))
+@pytest.mark.parametrize("seed", seeds(30))
 def test_whatever_llguidance_accepts_is_accepted_where_terminals_overlap(seed):
     rng = random.Random(seed)
     text = random_rules(

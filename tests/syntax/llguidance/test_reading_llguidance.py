@@ -69,6 +69,8 @@ def test_language(text, good, bad):
         ('start: "if" NAME | NAME "="\nNAME: /[a-z]+/', "ifx", None),
         ('start: /é+/ "è"', "éè", None),
         ('start: %json {"type": "integer"} "1"', "11", None),
+        ('start: "a" h "x" | /a/ /.*/\nh[lazy]: /.*</', "a<", None),
+        pytest.param('start: (h "x"){0,300} /.*/\nh[lazy]: /.*</', None, "<x" * 300 + "<", id="last-round"),
         ('start: "a"{2}\n%ignore " "', "aa ", None),
         ('start: "a" | "a" "b"\n%ignore " "', None, "a "),
         ('start: %json {"type": "array"}', None, "[1 ,2]"),
