@@ -12,3 +12,4 @@ moved(
 moved("grammarc.lazy_grammar", "grammarc", "lazy")
 moved("grammarc.source", "grammarc.grammar.source", "Source")
 moved("grammarc.tools.conversation", "grammarc", "chat")
+moved("grammarc.tools.formats.hermes", "grammarc.tools.old_states", "Hermes", "_Call", _Reader="HermesReader")

@@ -27,11 +27,11 @@ from grammarc_runtime.base.errors import ArgumentError, GrammarcError, Location
 from grammarc_runtime.base.files import replacing
 from grammarc_runtime.base.progress import progress_bar
 from grammarc_runtime.llama.model import Model
-from grammarc_runtime.search.backend import Tokens
 from grammarc_runtime.search.explanation import explain_as_html, explain_as_text
 from grammarc_runtime.search.many import DEFAULT_PARALLEL
 from grammarc_runtime.search.options import checked_settings
 from grammarc_runtime.search.prompt_file import PromptLine, read_prompt_lines
+from grammarc_runtime.search.reasoning import Start, tokens_of
 from grammarc_runtime.search.result_file import open_results
 from grammarc_runtime.search.results import Result
 from grammarc_runtime.search.running import Stream, check_streamable, run_search
@@ -136,7 +136,7 @@ def command(
     _check_destinations(explain, output)
     lines = None if input_path is None else read_prompt_lines(input_path)
     if tooling:
-        make_replies = _replies_maker(path, tooling, reading)
+        make_replies = _replies_maker(path, tooling, reading, settings.max_reasoning_tokens)
     else:
         make_grammar = _grammar_maker(path, triggers, reading)
         if path and not triggers:
@@ -155,7 +155,7 @@ def command(
             return
         posed = answerer.pose(prompt or "")
         if stream:
-            results = _print_stream(Stream(model.scheduler, grammar, posed.prompt, settings), replies)
+            results = _print_stream(Stream(model.scheduler, grammar, posed.prompt, settings), posed)
         else:
             results = _search(answerer, posed.prompt, explain)
             _print_results(results, posed, as_json)
@@ -188,7 +188,9 @@ def _grammar_maker(
     return lambda model: compiled_for(source, model.vocabulary, progress=True, **options)
 
 
-def _replies_maker(path: Path | None, tooling: Tooling, reading: Reading) -> Callable[[Model], ToolReplies]:
+def _replies_maker(
+    path: Path | None, tooling: Tooling, reading: Reading, max_reasoning_tokens: int | None
+) -> Callable[[Model], ToolReplies]:
     from grammarc.inference.tool_replies import ToolReplies
     from grammarc_runtime.masks.compiled import load
 
@@ -196,7 +198,7 @@ def _replies_maker(path: Path | None, tooling: Tooling, reading: Reading) -> Cal
         raise click.UsageError("--tools makes the grammar, so leave GRAMMAR out; see --response-schema")
     options = tooling.options(reading)
     saved = load(path, limits=reading.limits) if path else None
-    return lambda model: ToolReplies(model, tooling.path, options, saved)
+    return lambda model: ToolReplies(model, tooling.path, options, saved, max_reasoning_tokens)
 
 
 def _check_flags(given: Mapping[str, object]) -> None:
@@ -262,7 +264,7 @@ def _write_answers(
         sys.exit(1)
 
 
-def _search(answerer: Answerer, prompt: Tokens, explain: Path | None) -> list[Result]:
+def _search(answerer: Answerer, prompt: Start, explain: Path | None) -> list[Result]:
     model, grammar, settings = answerer.model, answerer.grammar, answerer.settings
     if explain is None:
         return run_search(model.scheduler, grammar, prompt, settings)
@@ -272,7 +274,9 @@ def _search(answerer: Answerer, prompt: Tokens, explain: Path | None) -> list[Re
         tell(explain_as_text(trace.visits, model.vocabulary))
     else:
         with replacing(explain) as draft:
-            draft.write_text(explain_as_html(trace.visits, model.vocabulary, prompt, results), "utf-8")
+            draft.write_text(
+                explain_as_html(trace.visits, model.vocabulary, tokens_of(prompt), results), "utf-8"
+            )
         tell(f"wrote {explain}")
     return results
 
@@ -286,10 +290,12 @@ def _print_results(results: list[Result], posed: PosedPrompt, as_json: bool) -> 
         print(score + _for_output(posed.text_of(result)))
 
 
-def _print_stream(stream: Stream, replies: ToolReplies | None) -> list[Result]:
-    if replies:
-        for line in replies.delta_lines(stream):
-            print(_for_output(line), flush=True)
+def _print_stream(stream: Stream, posed: PosedPrompt) -> list[Result]:
+    if posed.turn:
+        from grammarc.inference.conversation import ChatStream
+
+        for delta in ChatStream(posed.turn, stream):
+            print(_for_output(json.dumps(delta, ensure_ascii=False)), flush=True)
     else:
         for piece in stream:
             print(_for_output(piece), end="", flush=True)

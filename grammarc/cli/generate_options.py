@@ -42,6 +42,7 @@ _MODEL_FLAGS = (
 
 _SEARCH_FLAGS = (
     _number("--max-tokens", int, f"Most tokens in a result. [default: {DEFAULT_MAX_TOKENS}]"),
+    _number("--max-reasoning-tokens", int, "Let a thinking model reason for this long before it answers."),
     click.option(
         "--finish/--no-finish", default=None, help="With --no-finish, a text may be cut off at --max-tokens."
     ),

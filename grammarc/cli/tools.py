@@ -50,12 +50,17 @@ class Tooling:
 
     def for_vocabulary(self, source: str, reading: Reading) -> ToolCalls:
         from grammarc.tools.definitions import read_tools
+        from grammarc.tools.formats.families import FORMATS
         from grammarc.tools.tool_calls import ToolCalls
         from grammarc_runtime.sources import read_chat_template
 
         options = self.options(reading)
         _, declared = read_tools(self.path, reading.limits)
-        template = None if "format" in options else read_chat_template(source, with_tools=bool(declared))
+        template = (
+            None
+            if options.get("format") in FORMATS
+            else read_chat_template(source, with_tools=bool(declared))
+        )
         return ToolCalls(self.path, chat_template=template, **options)
 
     @property
@@ -104,19 +109,23 @@ _OPTIONS = (
         "--tools",
         metavar="FILE.json",
         type=FILE,
-        help="OpenAI-style tools: the grammar is a reply that may call them.",
+        help="A list of tools, such as OpenAI's or MCP's: the grammar is a reply that may call them.",
     ),
     click.option(
         "--tool-format",
         "format",
         metavar="NAME",
-        help="harmony-xml, harmony or hermes. [default: detected from the chat template]",
+        help="Such as hermes, qwen3-coder, llama3 or harmony. [default: detected from the chat template]",
     ),
     click.option(
         "--tool-choice", "choice", metavar="CHOICE", help="auto (default), required, none or a tool's name."
     ),
     click.option(
-        "--parallel/--no-parallel", default=None, help="Allow several calls in a reply. [default: yes]"
+        "--parallel/--no-parallel",
+        "--parallel-tool-calls/--no-parallel-tool-calls",
+        "parallel",
+        default=None,
+        help="Allow several calls in a reply. [default: yes]",
     ),
     click.option(
         "--response-schema",

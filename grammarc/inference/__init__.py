@@ -19,6 +19,7 @@ from grammarc_runtime.base.errors import ArgumentError, GrammarWarning
 from grammarc_runtime.base.limits import Limits
 from grammarc_runtime.llama.entry import search_many, settings_for_many
 from grammarc_runtime.llama.model import Model, Prompt, checked_model
+from grammarc_runtime.llama.starts import closed_prompt, start_of
 from grammarc_runtime.search.choice import checked_options, option_probabilities
 from grammarc_runtime.search.many import DEFAULT_PARALLEL, Searches
 from grammarc_runtime.search.options import SearchOptions, Settings, checked_settings
@@ -59,10 +60,8 @@ def generate(
     """
     for_grammar, for_search = _split(options)
     settings = with_validation(checked_settings(for_search), grammar)
-    tokens = checked_model(model).prompt_tokens(prompt)
-    return run_search(
-        model.scheduler, compiled_for(grammar, model.vocabulary, **for_grammar), tokens, settings
-    )
+    compiled = compiled_for(grammar, checked_model(model).vocabulary, **for_grammar)
+    return run_search(model.scheduler, compiled, start_of(model, compiled, prompt, settings), settings)
 
 
 def generate_many(
@@ -88,8 +87,8 @@ def stream(model: Model, grammar: AnyGrammar, prompt: Prompt, **options: Unpack[
     for_grammar, for_search = _split(options)
     settings = with_validation(checked_settings(for_search), grammar)
     check_streamable(settings)
-    tokens = checked_model(model).prompt_tokens(prompt)
-    return Stream(model.scheduler, compiled_for(grammar, model.vocabulary, **for_grammar), tokens, settings)
+    compiled = compiled_for(grammar, checked_model(model).vocabulary, **for_grammar)
+    return Stream(model.scheduler, compiled, start_of(model, compiled, prompt, settings), settings)
 
 
 def choose(
@@ -104,7 +103,7 @@ def choose(
 
     With `count_end`, an option's score includes the probability that the model stops after it.
     """
-    tokens = checked_model(model).prompt_tokens(prompt)
+    tokens = closed_prompt(checked_model(model), prompt)
     search = option_probabilities(
         model.backend,
         checked_options(options),

@@ -11,10 +11,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from grammarc_runtime.base.errors import GrammarcError
 from grammarc_runtime.llama.model import Model
-from grammarc_runtime.search.backend import Steps, Tokens
+from grammarc_runtime.llama.starts import start_of
+from grammarc_runtime.search.backend import Steps
 from grammarc_runtime.search.many import Searches
 from grammarc_runtime.search.options import Settings
 from grammarc_runtime.search.prompt_file import PromptLine
+from grammarc_runtime.search.reasoning import Start
 from grammarc_runtime.search.result_file import run_digest
 from grammarc_runtime.search.results import Result
 from grammarc_runtime.search.running import plant_tree, start_search
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
 class PosedPrompt(NamedTuple):
     """A prompt, and with tools, the turn that it begins."""
 
-    prompt: Tokens
+    prompt: Start
     turn: Turn | None
 
     def fields_of(self, result: Result) -> dict[str, Any]:
@@ -66,7 +68,9 @@ class Answerer:
     def pose(self, given: str | list[Any]) -> PosedPrompt:
         prompt = given if self.raw else self._messages(given)
         turn = self.replies.turn(prompt) if self.replies else None
-        return PosedPrompt(turn.prompt if turn else self.model.prompt_tokens(prompt), turn)
+        return PosedPrompt(
+            turn.prompt if turn else start_of(self.model, self.grammar, prompt, self.settings), turn
+        )
 
     def for_many_prompts(self) -> Answerer:
         """A budget or a vocabulary that no prompt could work with is refused here, not on each line."""

@@ -2,178 +2,172 @@
 
 from __future__ import annotations
 
-import json
-import re
-from collections.abc import Mapping, Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Unpack
+from functools import partial
+from typing import Any, Literal, Unpack, overload
 
-from grammarc.inference import generate
+from grammarc.compiling.cache import compile_cached
 from grammarc.tools.definitions import ToolsInput, read_tools
-from grammarc.tools.formats import find_format
-from grammarc.tools.formats.base import Format
-from grammarc.tools.messages import Message, call_id
-from grammarc.tools.tool_calls import ToolCalls, ToolOptions
-from grammarc.tools.typed_arguments import to_json
+from grammarc.tools.detection import find_format
+from grammarc.tools.messages import Delta, Message, MessageStream, add_up
+from grammarc.tools.tool_calls import Choice, ToolCalls, ToolOptions
+from grammarc_runtime.base.arguments import checked_switch
 from grammarc_runtime.base.errors import ArgumentError
 from grammarc_runtime.base.limits import checked_limits
 from grammarc_runtime.llama.model import Model, checked_model
-from grammarc_runtime.search.backend import Tokens
+from grammarc_runtime.llama.starts import is_open, reasoned_start
 from grammarc_runtime.search.options import SearchOptions, checked_settings
+from grammarc_runtime.search.reasoning import Start
 from grammarc_runtime.search.results import Result
+from grammarc_runtime.search.running import Stream, check_streamable, run_search
+from grammarc_runtime.templates.messages import calls_of, checked_messages
 
-_TAIL_TOKENS = 64
-_CALL_EXAMPLE = '{"function": {"name": "forecast", "arguments": "{\\"city\\": \\"Graz\\"}"}}'
+_OPENAI_NAMES = {"tool_choice": "choice", "parallel_tool_calls": "parallel"}
 
 
 class ChatOptions(SearchOptions, ToolOptions, total=False):
-    """The options of the search, and those of `ToolCalls` for tools given as definitions."""
+    """The options of the search, those of `ToolCalls`, and OpenAI's names for two of those."""
+
+    tool_choice: Choice | None
+    parallel_tool_calls: bool | None
 
 
 @dataclass(frozen=True)
 class Turn:
     """A prompt, and the grammar and parser of the reply to it."""
 
-    prompt: Tokens
+    prompt: Start
     tools: ToolCalls
     used_ids: frozenset[str]
 
+    def parser(self) -> MessageStream:
+        """Its calls have ids that no earlier call has."""
+        return self.tools.stream_after(self.used_ids)
+
     def message(self, result: Result) -> Message:
-        """The parsed reply, whose calls have ids that no earlier call has."""
-        message = self.tools.parse(result.text)
-        ids = map(call_id, range(len(self.used_ids) + len(message["tool_calls"])))
-        for call, unused in zip(
-            message["tool_calls"], (i for i in ids if i not in self.used_ids), strict=False
-        ):
-            call["id"] = unused
-        return message | ({"forced": True} if result.forced else {})
+        parser = self.parser()
+        deltas = [*parser.reason(result.reasoning or ""), *parser.feed(result.text), *parser.close()]
+        return add_up(deltas) | ({"forced": True} if result.forced else {})
 
 
+class ChatStream(Iterator[Delta]):
+    """OpenAI's deltas, and last `{"forced": True}` if the ending was. Once they run out, `message` is set."""
+
+    def __init__(self, turn: Turn, pieces: Stream) -> None:
+        self.message: Message | None = None
+        self._turn, self._pieces, self._parser = turn, pieces, turn.parser()
+        self._waiting: deque[Delta] = deque()
+
+    def __next__(self) -> Delta:
+        while not self._waiting:
+            reasoning, text = next(self._pieces.with_reasoning())
+            self._waiting += [*self._parser.reason(reasoning), *self._parser.feed(text)]
+            if result := self._pieces.result:
+                self._waiting += [*self._parser.close(), *[{"forced": True}] * result.forced]
+                self.message = self._turn.message(result)
+        return self._waiting.popleft()
+
+    def close(self) -> None:
+        """Stop before the next step. Any thread may call it. Dropping the stream does the same."""
+        self._pieces.close()
+
+
+@overload
 def chat(
     model: Model,
-    messages: Sequence[Mapping[str, Any]],
+    messages: Sequence[Any],
     *,
-    tools: ToolsInput | ToolCalls = (),
+    tools: ToolsInput | ToolCalls | None = (),
+    stream: Literal[False] = False,
     **options: Unpack[ChatOptions],
-) -> Message:
+) -> Message: ...
+@overload
+def chat(
+    model: Model,
+    messages: Sequence[Any],
+    *,
+    tools: ToolsInput | ToolCalls | None = (),
+    stream: Literal[True],
+    **options: Unpack[ChatOptions],
+) -> ChatStream: ...
+def chat(
+    model: Model,
+    messages: Sequence[Any],
+    *,
+    tools: ToolsInput | ToolCalls | None = (),
+    stream: bool = False,
+    **options: Unpack[ChatOptions],
+) -> Message | ChatStream:
     """The assistant's next message. Append it and a `tool` message for each of its calls, and call again.
 
     The reply is whole and its calls are valid within `max_tokens`, or BudgetError is raised before decoding.
     If the budget changed it, the message has `"forced": True`, and its arguments may be made up.
+    With `stream=True` it returns an iterator of deltas, which has the `message` at its end.
     """
-    for_tools: Any = {name: value for name, value in options.items() if name in ToolOptions.__annotations__}
-    for_search: Any = {name: value for name, value in options.items() if name not in for_tools}
-    checked_settings(for_search)
-    turn = prepare_turn(model, messages, tools, **for_tools)
-    results = generate(model, turn.tools.grammar, turn.prompt, limits=for_tools.get("limits"), **for_search)
-    return turn.message(results[0])
+    given: dict[str, Any] = dict(options)
+    for theirs, ours in _OPENAI_NAMES.items():
+        if (value := given.pop(theirs, None)) is not None:
+            if given.get(ours) is not None:
+                raise ArgumentError(f"{theirs} is another name for {ours}; give only one")
+            given[ours] = value
+    for_tools: Any = {name: given.pop(name) for name in ToolOptions.__annotations__ if name in given}
+    settings = checked_settings(given)
+    if checked_switch("stream", stream):
+        check_streamable(settings)
+    turn = prepare_turn(
+        model, messages, () if tools is None else tools, settings.max_reasoning_tokens, **for_tools
+    )
+    grammar = compile_cached(turn.tools.grammar, model.vocabulary, limits=for_tools.get("limits"))
+    if stream:
+        return ChatStream(turn, Stream(model.scheduler, grammar, turn.prompt, settings))
+    return turn.message(run_search(model.scheduler, grammar, turn.prompt, settings)[0])
 
 
 def prepare_turn(
     model: Model,
-    messages: Sequence[Mapping[str, Any]],
+    messages: Sequence[Any],
     tools: ToolsInput | ToolCalls,
+    max_reasoning_tokens: int | None = None,
     **given: Unpack[ToolOptions],
 ) -> Turn:
+    """Reasoning with a budget of its own comes before the reply, whose grammar then allows none."""
     options: Any = {name: value for name, value in given.items() if value is not None}
     renderer = checked_model(model).chat_renderer
     if isinstance(tools, ToolCalls):
         if unused := [name for name in options if name != "limits"]:
             raise ArgumentError(f"{unused[0]} has no effect on a ToolCalls; give it when making that")
-        declared, options = tools.definitions, {"format": tools.format, "reasoning": tools.reasoning}
+        declared, wire, reasoning = tools.definitions, tools.wire, tools.reasoning
     else:
         _, declared = read_tools(tools, checked_limits(options.get("limits")))
-    template = renderer.template_source(with_tools=bool(declared))
-    kind = find_format(options.pop("format", None), template)
+        options["chat_template"] = renderer.template_source(with_tools=bool(declared))
+        wire = find_format(options.get("format"), options["chat_template"], has_tools=bool(declared))
+        reasoning = options.get("reasoning", "auto")
+    history = checked_messages(messages)
     definitions = [{"type": "function", "function": tool.function} for tool in declared]
-    history = _for_templates(messages)
-    used_ids = frozenset(str(call.get("id")) for each in history for call in each.get("tool_calls", ()))
-    if not re.search(r"\btool_calls\b", template or ""):
-        history = [_with_calls_as_text(message, kind) for message in history]
-    if definitions and not re.search(r"\btools\b", template or ""):
-        history = _with_instructions(history, definitions, kind)
-    switches = {"enable_thinking": False} if options.get("reasoning") == "none" else {}
-    prompt = renderer.render_chat(history, definitions, **switches)
-    has_started = (
-        model.vocabulary.decode(prompt[-_TAIL_TOKENS:]).rstrip("\n").endswith(kind.reasoning_opening)
-    )
-    if not isinstance(tools, ToolCalls):
-        options |= {"reasoning": "started"} if has_started else {}
-        tools = ToolCalls(tools, format=kind.name, **options)
-    elif has_started and options["reasoning"] != "started":
+    render = partial(renderer.render_chat, history, definitions, wire.write_calls)
+    prompt: Start
+    if max_reasoning_tokens is None and reasoning != "none":
+        prompt = render()
+        if wire.thinking and is_open(model, prompt, wire.thinking):
+            if isinstance(tools, ToolCalls) and reasoning != "started":
+                raise ArgumentError(
+                    'the chat template opens the reasoning; make the ToolCalls with reasoning="started"'
+                )
+            options["reasoning"] = "started"
+    else:
+        _check_budget(max_reasoning_tokens, reasoning, isinstance(tools, ToolCalls))
+        prompt = reasoned_start(model, render, max_reasoning_tokens or 0, wire.thinking)
+        options["reasoning"] = "none"
+    used_ids = frozenset(call["id"] for message in history for call in calls_of(message))
+    return Turn(prompt, tools if isinstance(tools, ToolCalls) else ToolCalls(tools, **options), used_ids)
+
+
+def _check_budget(budget: int | None, reasoning: str, is_built: bool) -> None:
+    if is_built and reasoning == "started":
         raise ArgumentError(
-            'the chat template opens the reasoning; make the ToolCalls with reasoning="started"'
+            'max_reasoning_tokens closes the reasoning; make the ToolCalls with reasoning="none"'
         )
-    return Turn(prompt, tools, used_ids)
-
-
-def _for_templates(messages: Any) -> list[dict[str, Any]]:
-    """Templates want arguments as dicts, a name on each result, and no key that holds nothing."""
-    if isinstance(messages, str | bytes) or not isinstance(messages, Sequence) or not messages:
-        raise ArgumentError(
-            'messages must be a non-empty list, such as [{"role": "user", "content": "Hello"}]'
-        )
-    adapted = []
-    names: dict[str, str] = {}
-    for number, given in enumerate(messages, 1):
-        if not isinstance(given, Mapping):
-            raise ArgumentError(f"message {number} must be a dict with a role, not a {type(given).__name__}")
-        message = {key: value for key, value in given.items() if key == "content" or value not in (None, [])}
-        if "tool_calls" in message:
-            message["tool_calls"] = _decoded_calls(message["tool_calls"], number)
-            names.update((str(call.get("id")), call["function"]["name"]) for call in message["tool_calls"])
-        # The template of gpt-oss has its own name for reasoning, and refuses it beside content.
-        if "reasoning_content" in message and not message.get("content"):
-            message.setdefault("thinking", message["reasoning_content"])
-        if "tool_call_id" in message and (name := names.get(str(message["tool_call_id"]))):
-            message.setdefault("name", name)
-        adapted.append(message)
-    return adapted
-
-
-def _decoded_calls(calls: Any, number: int) -> list[dict[str, Any]]:
-    fault = ArgumentError(
-        f"the tool_calls of message {number} must be a list of finished calls whose arguments are "
-        f"a JSON object, such as [{_CALL_EXAMPLE}]"
-    )
-    decoded = []
-    try:
-        for call in calls:
-            function = call["function"]
-            arguments = function.get("arguments") or {}
-            arguments = json.loads(arguments if isinstance(arguments, str) else to_json(arguments))
-            if not isinstance(arguments, dict) or not isinstance(function["name"], str):
-                raise fault
-            decoded.append({**call, "function": {**function, "arguments": arguments}})
-    except (TypeError, KeyError, AttributeError, ValueError, RecursionError):
-        raise fault from None
-    return decoded
-
-
-def _with_calls_as_text(message: dict[str, Any], kind: type[Format]) -> dict[str, Any]:
-    functions = [call["function"] for call in message.get("tool_calls", ())]
-    calls = "\n".join(kind.write_call(each["name"], each["arguments"]) for each in functions)
-    return _with_more_content(message, calls) if calls else message
-
-
-def _with_instructions(
-    messages: list[dict[str, Any]], definitions: list[dict[str, Any]], kind: type[Format]
-) -> list[dict[str, Any]]:
-    """A template that knows nothing of tools would leave the model guessing at them."""
-    try:
-        listing = "\n".join(map(to_json, definitions))
-    except RecursionError:
-        raise ArgumentError(
-            "the tools are nested too deeply to be written into a prompt; use $defs"
-        ) from None
-    example = kind.write_call("TOOL", {"ARGUMENT": "VALUE"})
-    instructions = f"You can call these tools:\n{listing}\n\nWrite each call like this:\n{example}"
-    if messages[0].get("role") == "system":
-        return [_with_more_content(messages[0], instructions), *messages[1:]]
-    return [{"role": "system", "content": instructions}, *messages]
-
-
-def _with_more_content(message: dict[str, Any], text: str) -> dict[str, Any]:
-    content = message.get("content")
-    parts = content if isinstance(content, list | tuple) else [{"text": content}] if content else []
-    return {**message, "content": [*parts, {"text": "\n\n" + text if parts else text}]}
+    if budget and reasoning == "none" and not is_built:
+        raise ArgumentError('max_reasoning_tokens and reasoning="none" do not go together; leave one out')

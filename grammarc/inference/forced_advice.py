@@ -10,6 +10,7 @@ from grammarc.inference.answering import Answer, Answerer
 from grammarc.recognise.recogniser import longest_stay
 from grammarc_runtime.base.errors import GrammarcError
 from grammarc_runtime.search.options import DEFAULT_MAX_TOKENS
+from grammarc_runtime.search.reasoning import tokens_of
 
 
 class ForcedAdvisor:
@@ -26,7 +27,7 @@ class ForcedAdvisor:
         which = which if len(answer.results) > 1 else "the result was"
         asked = self._answerer.settings.max_tokens
         asked = DEFAULT_MAX_TOKENS if asked is None else asked
-        room = self._answerer.model.backend.context_length - len(answer.posed.prompt)
+        room = self._answerer.model.backend.context_length - len(tokens_of(answer.posed.prompt))
         flag = "--n-ctx" if room < asked else "--max-tokens"
         problem = f"{which} forced by the budget of {min(room, asked):,} tokens, and may be made up"
         return f"{problem}; raise {flag}{self._lint_advice(answer.results[ranks[0] - 1].text)}"

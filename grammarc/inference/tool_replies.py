@@ -4,18 +4,17 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from grammarc.compiling.cache import compile_cached
 from grammarc.inference.conversation import Turn, prepare_turn
 from grammarc.tools.tool_calls import ToolOptions
-from grammarc.tools.typed_arguments import to_json
 from grammarc_runtime.base.errors import ArgumentError
 from grammarc_runtime.llama.model import Model
-from grammarc_runtime.search.running import Stream
+from grammarc_runtime.llama.starts import reasoned_start
 
 if TYPE_CHECKING:
     from grammarc_runtime.masks.compiled import CompiledGrammar
@@ -24,16 +23,27 @@ if TYPE_CHECKING:
 class ToolReplies:
     """One grammar serves every prompt."""
 
-    def __init__(self, model: Model, path: Path, options: ToolOptions, saved: CompiledGrammar | None) -> None:
-        self._model = model
+    def __init__(
+        self,
+        model: Model,
+        path: Path,
+        options: ToolOptions,
+        saved: CompiledGrammar | None,
+        max_reasoning_tokens: int | None,
+    ) -> None:
+        self._model, self._budget = model, max_reasoning_tokens
         # Any message shows whether the template opens the reasoning.
-        self._turn = prepare_turn(model, [{"role": "user", "content": "Hello"}], path, **options)
+        self._turn = prepare_turn(
+            model, [{"role": "user", "content": "Hello"}], path, self._budget, **options
+        )
         grammar = self._turn.tools.grammar
         digest = hashlib.sha256(grammar.source.text.encode()).hexdigest()
         if saved and saved.describe()["source"]["sha256"] != digest:
             raise ArgumentError(
                 f"the .grc file was not compiled from {path} with these tool options; "
                 "repeat the flags that it was compiled with, or leave the .grc file out"
+                + ". For --max-reasoning-tokens, compile it with --reasoning none"
+                * (self._budget is not None)
             )
         limits = options.get("limits")
         self.grammar = saved or compile_cached(grammar, model.vocabulary, limits=limits, progress=True)
@@ -41,14 +51,12 @@ class ToolReplies:
 
     def turn(self, prompt: str | list[Any]) -> Turn:
         """A str is raw text."""
-        if isinstance(prompt, str):
-            return replace(self._turn, prompt=self._model.prompt_tokens(prompt))
-        return prepare_turn(self._model, prompt, self._turn.tools)
-
-    def delta_lines(self, pieces: Stream) -> Iterator[str]:
-        stream = self._turn.tools.stream()
-        for piece in pieces:
-            yield from map(to_json, stream.feed(piece))
-        yield from map(to_json, stream.close())
-        if pieces.result and pieces.result.forced:
-            yield to_json({"forced": True})
+        if not isinstance(prompt, str):
+            return prepare_turn(self._model, prompt, self._turn.tools, self._budget)
+        render = partial(self._model.prompt_tokens, prompt)
+        if self._budget is None:
+            return replace(self._turn, prompt=render())
+        return replace(
+            self._turn,
+            prompt=reasoned_start(self._model, render, self._budget, self._turn.tools.wire.thinking),
+        )

@@ -6,7 +6,7 @@ A state is the longest end of the text that begins one of the strings. Looking f
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from grammarc.grammar.expressions import complement_ranges, merge_ranges
 from grammarc.regular.dfa import ENCODABLE, Dfa, Edges, common_ranges
@@ -80,6 +80,8 @@ class StringSearch:
                     order.append(to)
         return rows
 
-    def texts_without(self) -> Dfa:
+    def texts_without(self, followers: Collection[str] = ()) -> Dfa:
+        """With `followers`, nor is a string found across the joint if one of those comes next."""
         rows = self.rows()
-        return Dfa.minimal([rows.get(state, ()) for state in range(len(self._moves))], set(rows))
+        ends = {state for state in rows if not any(self.interferes(state, each) for each in followers)}
+        return Dfa.minimal([rows.get(state, ()) for state in range(len(self._moves))], ends)

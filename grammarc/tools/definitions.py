@@ -1,10 +1,11 @@
-"""Reads OpenAI-style tool definitions, and places faults in them."""
+"""Reads tool definitions as OpenAI, MCP, Anthropic and Gemini spell them, and places faults in them."""
 
 from __future__ import annotations
 
 import os
+import re
 import reprlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,14 +15,21 @@ from grammarc.regular.dfa import Dfa
 from grammarc.syntax.json_schema import source_from_object
 from grammarc.syntax.json_schema.sources import ObjectSource, Steps, dump_json, load_json, locate, pointer_to
 from grammarc.syntax.python_types import is_type
+from grammarc.tools.spellings import as_entry, is_gemini_schema, restate_gemini_schema
 from grammarc_runtime.base.errors import ArgumentError, GrammarError, Location
 from grammarc_runtime.base.limits import Limits
 
-ToolsInput: TypeAlias = Sequence[Mapping[str, Any]] | os.PathLike[str]
+ToolsInput: TypeAlias = Sequence[Any] | Mapping[str, Any] | os.PathLike[str]
 
 _EXAMPLE = '{"type": "function", "function": {"name": "forecast", "parameters": {...}}}'
+_SCHEMA_KEYS = ("parameters", "inputSchema", "input_schema", "parametersJsonSchema", "parameters_json_schema")
 # A schema under one of these would be overlooked, and the tool left with no arguments.
-_OTHER_SCHEMA_KEYS = ("input_schema", "inputSchema", "schema", "params", "arguments", "properties")
+_OTHER_SCHEMA_KEYS = re.compile(
+    "(?i)params|arguments|args|properties|(?!output|response).*schema|parameter.*"
+)
+_DECLARATIONS = ("functionDeclarations", "function_declarations")
+# Where a saved request, or an answer to MCP's `tools/list`, has the tools.
+_WAYS_TO_LIST: tuple[Steps, ...] = (("tools",), ("result", "tools"))
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,7 @@ class Tool:
     has_schema: bool
     # If "parameters" was a Python type, the schema for masks. The one in `function` is what a model is shown.
     type_source: Source | None = None
+    schema_key: str = "parameters"
 
     @property
     def schema_name(self) -> str:
@@ -61,7 +70,7 @@ class Tool:
             step = int(part) if isinstance(value, list) else part.replace("~1", "/").replace("~0", "~")
             steps.append(step)
             value = value[step]
-        return self.locate("parameters", *steps)
+        return self.locate(self.schema_key, *steps)
 
 
 @dataclass(frozen=True)
@@ -78,26 +87,50 @@ def read_tools(given: ToolsInput, limits: Limits) -> tuple[Source, list[Tool]]:
 
 def tools_in(source: Source, limits: Limits) -> list[Tool]:
     document = load_json(source, limits, "the tools", "are not valid JSON")
-    # A saved request body holds the list under "tools".
-    steps: Steps = ("tools",) if isinstance(document, dict) and "tools" in document else ()
-    entries = document["tools"] if steps else document
-    if not isinstance(entries, list):
-        raise GrammarError(f"the tools must be a list, such as [{_EXAMPLE}]", locate(source, steps))
     tools: dict[str, Tool] = {}
-    for index, entry in enumerate(entries):
-        tool = _read_tool(entry, source, (*steps, index))
-        if isinstance(source, _TypedTools):
-            tool = replace(tool, type_source=source.type_sources.get(index))
+    for entry, steps in _entries(document, source):
+        tool = _read_tool(entry, source, steps)
+        if isinstance(source, _TypedTools) and len(steps) == 1:
+            tool = replace(tool, type_source=source.type_sources.get(int(steps[0])))
         if tools.setdefault(tool.name, tool) is not tool:
             raise GrammarError(f"two tools are named {tool.name!r}; rename one", tool.locate("name"))
     return list(tools.values())
+
+
+def _entries(document: Any, source: Source) -> Iterator[tuple[Any, Steps]]:
+    """Each tool, and the way to it."""
+    steps = next((way for way in _WAYS_TO_LIST if _at(document, way) is not None), ())
+    listed = _at(document, steps)
+    if isinstance(listed, list):
+        groups = [(entry, (*steps, index)) for index, entry in enumerate(listed)]
+    elif isinstance(listed, dict) and listed.keys() & _DECLARATIONS:
+        groups = [(listed, steps)]
+    else:
+        raise GrammarError(f"the tools must be a list, such as [{_EXAMPLE}]", locate(source, steps))
+    for entry, steps in groups:
+        key = next((key for key in _DECLARATIONS if isinstance(_at(entry, (key,)), list)), None)
+        if key is None:
+            yield entry, steps
+            continue
+        if other := next((other for other in entry if other != key), None):
+            message = f"only functions can be called, not {other!r:.40}; leave it out"
+            raise GrammarError(message, locate(source, (*steps, other)))
+        yield from ((each, (*steps, key, index)) for index, each in enumerate(entry[key]))
+
+
+def _at(value: Any, steps: Steps) -> Any:
+    for step in steps:
+        value = value.get(step) if isinstance(value, dict) else None
+    return value
 
 
 def _read_tool(entry: Any, source: Source, steps: Steps) -> Tool:
     def fault(message: str, *keys: str) -> GrammarError:
         return GrammarError(message, locate(source, (*steps, *keys)))
 
-    if isinstance(entry, dict) and entry.get("type", "function") != "function":
+    # Anthropic calls any tool with a schema "custom". To OpenAI, that is one that takes free text.
+    kinds = ("function", None, *["custom"] * (_at(entry, ("input_schema",)) is not None))
+    if isinstance(entry, dict) and entry.get("type") not in kinds:
         # The `repr` of a list or an object would recurse as deep as it is nested.
         shown = repr(entry["type"]) if isinstance(entry["type"], str) else reprlib.repr(entry["type"])
         raise fault(f'only tools of the type "function" can be called, not {shown:.40}', "type")
@@ -108,14 +141,24 @@ def _read_tool(entry: Any, source: Source, steps: Steps) -> Tool:
     name = entry["name"]
     if not isinstance(name, str) or not name or name != name.strip() or not is_one_line(name):
         raise fault("a tool's name must be one line of text, with no space at either end", "name")
-    parameters = entry.get("parameters")
-    if parameters is None and (misplaced := [key for key in _OTHER_SCHEMA_KEYS if key in entry]):
+    key, *others = [key for key in _SCHEMA_KEYS if entry.get(key) is not None] or ["parameters"]
+    if others:
+        raise fault(f'tool {name!r} has a schema under both "{key}" and "{others[0]}"; keep one', others[0])
+    parameters = entry.get(key)
+    misplaced = [each for each in entry if _OTHER_SCHEMA_KEYS.fullmatch(each) and entry[each] is not None]
+    if parameters is None and misplaced:
         raise fault(f'tool {name!r}: its JSON Schema belongs under "parameters"', misplaced[0])
     if parameters is not None and not isinstance(parameters, dict):
-        raise fault(f'tool {name!r}: "parameters" must be a JSON Schema object', "parameters")
-    function = {key: value for key, value in entry.items() if key != "type"}
+        raise fault(f'tool {name!r}: "{key}" must be a JSON Schema object', key)
+    is_declared = any(each in steps for each in _DECLARATIONS)
+    if parameters and key == "parameters" and (is_declared or is_gemini_schema(parameters)):
+        restate_gemini_schema(parameters)
+    # The rest of what MCP and the others say of a tool, such as its icons, is not for the model.
+    is_openai = key == "parameters" and not is_declared
+    shown_keys = entry.keys() - {"type"} if is_openai else ("name", "description")
+    function = {each: value for each, value in entry.items() if each in shown_keys}
     function["parameters"] = parameters or {"type": "object", "properties": {}}
-    return Tool(name, function, source, steps, has_schema=bool(parameters))
+    return Tool(name, function, source, steps, has_schema=bool(parameters), schema_key=key)
 
 
 def is_one_line(name: str) -> bool:
@@ -123,12 +166,15 @@ def is_one_line(name: str) -> bool:
 
 
 def _source_of_list(given: Any, limits: Limits) -> Source:
+    if isinstance(whole := as_entry(given), Mapping) and whole.keys() & {"tools", "result", *_DECLARATIONS}:
+        return dump_json(whole, _plain, limits, "<tools>", "the tools are not JSON")
     if isinstance(given, str | bytes) or not isinstance(given, Sequence):
         raise ArgumentError(
             f"tools must be a list such as [{_EXAMPLE}], or the Path of a JSON file, "
             f"not a {type(given).__name__}"
         )
-    source = dump_json(list(given), _plain, limits, "<tools>", "the tools are not JSON")
+    given = list(map(as_entry, given))
+    source = dump_json(given, _plain, limits, "<tools>", "the tools are not JSON")
     types = {place: each for place, each in enumerate(map(_parameters_of, given)) if is_type(each)}
     type_sources = {place: source_from_object(each, limits=limits) for place, each in types.items()}
     return _TypedTools(source.text, title=source.name, type_sources=type_sources) if types else source
@@ -136,12 +182,16 @@ def _source_of_list(given: Any, limits: Limits) -> Source:
 
 def _parameters_of(entry: Any) -> Any:
     function = entry.get("function", entry) if isinstance(entry, Mapping) else None
-    return function.get("parameters") if isinstance(function, Mapping) else None
+    return (
+        next(filter(None, map(function.get, _SCHEMA_KEYS)), None) if isinstance(function, Mapping) else None
+    )
 
 
 def _plain(value: object) -> Any:
     if isinstance(value, Mapping):
         return dict(value)
+    if hasattr(value, "model_dump") and not isinstance(value, type):
+        return as_entry(value)
     if is_type(value):
         from grammarc.syntax.python_types.adapters import usual_schema
 

@@ -8,10 +8,14 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from itertools import chain, count
 from typing import Any, Literal, TypeAlias
 
 from grammarc_runtime.base.errors import ArgumentError
+from grammarc_runtime.templates.template import USUAL_IDS
 
 Message: TypeAlias = dict[str, Any]
 Delta: TypeAlias = dict[str, Any]
@@ -21,7 +25,11 @@ Field: TypeAlias = Literal["content", "reasoning_content"]
 class Output:
     """Collects what a reader finds, as deltas."""
 
-    def __init__(self) -> None:
+    _id_form: str = USUAL_IDS
+    _used_ids: frozenset[str] = frozenset()
+
+    def __init__(self, id_form: str = USUAL_IDS, used_ids: frozenset[str] = frozenset()) -> None:
+        self._id_form, self._used_ids = id_form, used_ids
         self._deltas: list[Delta] = []
         self._calls = 0
         self._has_begun = False
@@ -38,11 +46,14 @@ class Output:
         """Text that is added to a field later goes on a new line."""
         self._breaks |= self._written
 
-    def begin_call(self, name: str) -> None:
+    def begin_call(self, name: str, written_id: str | None = None, written_number: str = "") -> None:
+        """It keeps the id that the model wrote, unless an earlier call has that."""
+        first = int(written_number) if re.fullmatch("[0-9]{1,9}", written_number) else self._calls
+        made = (self._id_form.format(name=name, number=number) for number in count(first))
+        call_id = next(each for each in chain([written_id], made) if each and each not in self._used_ids)
         self._calls += 1
-        self._add_to_call(
-            id=call_id(self._calls - 1), type="function", function={"name": name, "arguments": ""}
-        )
+        self._used_ids |= {call_id}
+        self._add_to_call(id=call_id, type="function", function={"name": name, "arguments": ""})
 
     def write_arguments(self, text: str) -> None:
         if text:
@@ -57,6 +68,13 @@ class Output:
             deltas[0], self._has_begun = {"role": "assistant", **deltas[0]}, True
         return deltas
 
+    @contextmanager
+    def rehearsal(self) -> Iterator[None]:
+        """What is written within is forgotten."""
+        state = deepcopy(vars(self))
+        yield
+        vars(self).update(state)
+
     def _add_to_call(self, **fields: Any) -> None:
         self._deltas.append({"tool_calls": [{"index": self._calls - 1, **fields}]})
 
@@ -68,9 +86,9 @@ class Reader(ABC):
     def text(self, text: str) -> None:
         """Some non-empty text between markers."""
 
-    @abstractmethod
     def marker(self, marker: str) -> None:
-        """One whole marker."""
+        """One whole marker, of those that the stream was told to look for."""
+        self.text(marker)
 
     @abstractmethod
     def finish(self, rest: str) -> None:
@@ -80,10 +98,11 @@ class Reader(ABC):
 class MessageStream:
     """Parses a reply as it arrives. Get one from `ToolCalls.stream`."""
 
-    def __init__(self, reader: Reader, output: Output, markers: Iterable[str]) -> None:
+    def __init__(self, reader: Reader, output: Output, markers: Iterable[str] = ()) -> None:
+        """Each of the markers has one `<`, at its start, and none begins another."""
         self._reader, self._output = reader, output
         self._markers = tuple(markers)
-        self._split = re.compile(f"({'|'.join(map(re.escape, self._markers))})").split
+        self._split = re.compile(f"({'|'.join(map(re.escape, self._markers)) or '(?!)'})").split
         self._held = ""
         self._is_closed = False
 
@@ -94,7 +113,6 @@ class MessageStream:
         if self._is_closed:
             raise ArgumentError("this stream is closed; call stream() again for the next reply")
         *pieces, last = self._split(self._held + chunk)
-        # Each marker has one `<`, at its start.
         tail = last[last.rfind("<") :] if "<" in last else ""
         self._held = tail if any(marker.startswith(tail) for marker in self._markers) else ""
         for index, piece in enumerate([*pieces, last.removesuffix(self._held)]):
@@ -104,16 +122,17 @@ class MessageStream:
                 self._reader.text(piece)
         return self._output.take()
 
+    def reason(self, text: str) -> list[Delta]:
+        """Internal: the deltas for reasoning that came before the reply."""
+        self._output.write("reasoning_content", text)
+        return self._output.take()
+
     def close(self) -> list[Delta]:
         """The last deltas. A call that was cut off gets `"open": True`."""
         if not self._is_closed:
             self._is_closed = True
             self._reader.finish(self._held)
         return self._output.take()
-
-
-def call_id(number: int) -> str:
-    return f"call_{number}"
 
 
 def add_up(deltas: Iterable[Delta]) -> Message:

@@ -1,4 +1,4 @@
-"""The pieces that a format lays a reply out from: free text, arguments and values.
+"""The pieces that a format lays a reply out from: free text, arguments and the answer.
 
 A *format* is one family of models' way to write calls. Its *markers* are the fixed texts that frame a reply's
 parts, such as `<tool_call>` and `</tool_call>`.
@@ -9,33 +9,28 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
 from grammarc.grammar import Grammar, Rule
 from grammarc.grammar.analysis import productive_rules
-from grammarc.grammar.expressions import Expression, Repeat, RuleReference, Text, choice, sequence, walk
+from grammarc.grammar.expressions import Expression, Repeat, RuleReference, sequence
 from grammarc.grammar.source import Source
 from grammarc.regular.dfa import Dfa
-from grammarc.syntax.json_schema import JsonRules, SchemaView, Style
-from grammarc.syntax.json_schema.shapes import StringShape
-from grammarc.syntax.json_schema.spelling import RuleTable, Spelling
-from grammarc.syntax.json_schema.strings import quoted_strings, raw_strings
+from grammarc.syntax.json_schema import SchemaView, Style
+from grammarc.syntax.json_schema.framed import FramedValues
+from grammarc.syntax.json_schema.marker_free import text_without
+from grammarc.syntax.json_schema.notations import JSON, Arguments, Elements, Members, Notation
+from grammarc.syntax.json_schema.spelling import RuleTable
 from grammarc.tools.definitions import Tool
-from grammarc.tools.marker_free import strings_without, text_without
+from grammarc.tools.typed_arguments import Signature, is_ambiguous
 from grammarc_runtime.base.errors import GrammarError, GrammarWarning, LimitError, Location
 from grammarc_runtime.base.limits import Limits
 
 Reasoning: TypeAlias = Literal["auto", "none", "started"]
 
 _SYNTAX = "tool-calls"
-_STYLE = Style(closed_objects=True, key_order="any", unrolled_keys=6, bare_integers=True)
-
-
-def marker(text: str) -> Text:
-    """Markup, whose markers may be control tokens or spelled out. Never for a user's text."""
-    return Text(text, spells_tokens=True)
+_STYLE = Style(closed_objects=True, for_tools=True, key_order="any", unrolled_keys=3, bare_integers=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +44,16 @@ class ReplyOptions:
     response_schema: Source | None
 
 
+@dataclass
+class Expected:
+    """What a reader needs to know of the request. `signatures` has an entry for each tool."""
+
+    in_reasoning: bool
+    signatures: dict[str, Signature] = field(default_factory=dict)
+    calls: Grammar | None = None
+    """The valid calls, if nothing else tells them from an answer."""
+
+
 class Parts:
     """Makes the rules of one reply's grammar. No value, JSON or raw, holds one of `markers`."""
 
@@ -56,22 +61,22 @@ class Parts:
         self, request: ReplyOptions, markers: tuple[str, ...], limits: Limits, lenient: bool
     ) -> None:
         self.request = request
-        self._markers, self._limits = markers, limits
+        self.expected = Expected(request.reasoning == "started")
+        self._markers, self._limits, self._lenient = markers, limits, lenient
         self._table = RuleTable("reply:")
-        self._spelling = Spelling(self._table, _STYLE)
-        self._json = JsonRules(_STYLE, limits=limits, lenient=lenient, strings=self._quoted)
-        self._schemas: dict[str, SchemaView] = {}
+        self._values: dict[Notation, FramedValues] = {}
+        self._schemas: dict[tuple[str, Notation], SchemaView] = {}
         self._must_be_writable: dict[str, Tool | None] = {}
         self._warnings: dict[str, GrammarWarning] = {}
         self._tool: Tool | None = None
-        self._json_warnings = 0
+        self._warnings_taken: dict[Notation, int] = {}
 
     def shared(self, name: str, key: Hashable, body: Expression) -> RuleReference:
         """One rule for all that give this name and key, so that its masks are computed once."""
         return self._table.shared(name, key, lambda: body)
 
     def free_text(self, markers: tuple[str, ...], within: Dfa | None = None) -> Expression:
-        language = text_without(markers).intersect(within or Dfa.anything())
+        language = text_without(markers, markers).intersect(within or Dfa.anything())
         return self.shared("text", language, language.to_expression())
 
     def answer(self) -> Expression | None:
@@ -79,74 +84,64 @@ class Parts:
         if (source := self.request.response_schema) is None:
             return None
         with self._working_on(None):
-            text = self.shared("answer", None, self._json.add(source).expression())
+            text = self.shared("answer", None, self._values_in(JSON).json.add(source).expression())
         self._must_be_writable[text.rule] = None
         return text
 
-    def calls(self, call: Expression, separator: Expression) -> Expression:
-        """One call, or with `parallel` one or more."""
+    def calls(self, call: Expression, separator: Expression | None) -> Expression:
+        """One call, or one or more if both the request and the format allow that."""
         call = self.shared("call", call, call)
-        return sequence(call, Repeat(sequence(separator, call), 0, None)) if self.request.parallel else call
+        if separator is None or not self.request.parallel:
+            return call
+        return sequence(call, Repeat(sequence(separator, call), 0, None))
 
-    def json_arguments(self, tool: Tool) -> RuleReference:
-        spelling = self._spelling
-
-        def member(name: str, value: SchemaView) -> Expression:
-            return sequence(spelling.literal(name), spelling.colon, value.expression())
-
-        members = self.arguments(tool, member, spelling.comma)
-        body = sequence(Text("{"), spelling.space, members, spelling.space, Text("}"))
-        return self.shared("arguments", members, body)
-
-    def arguments(
-        self, tool: Tool, member: Callable[[str, SchemaView], Expression], separator: Expression
-    ) -> Expression:
-        """The tool's declared arguments, each at most once and valid together, as `member` writes them."""
-
-        def shared_member(name: str, value: SchemaView) -> Expression:
-            self._refuse_markers(name)
-            body = member(name, value)
-            return self.shared("argument", body, body)
-
+    def arguments(self, tool: Tool, shape: Arguments, markup: Callable[[str], Expression]) -> RuleReference:
+        """The tool's arguments, each at most once and valid together. `markup` spells the tags."""
+        values, signature = self._values_in(shape.notation), Signature({})
         with self._working_on(tool):
-            members = self._schema(tool).members(shared_member, separator)
-        rule = self.shared("members", members, members)
+            schema = self._schema(tool, shape.notation)
+            if isinstance(shape, Elements):
+                rule, signature = values.elements(schema, shape, markup), self._signature(tool, shape)
+            else:
+                rule = values.members(schema, shape)
+        self.expected.signatures[tool.name] = signature
         self._must_be_writable.setdefault(rule.rule, tool)
         return rule
 
-    def argument_types(self, tool: Tool) -> dict[str, frozenset[str]]:
-        """The JSON types that each argument may have, in the declared order."""
-        types: dict[str, frozenset[str]] = {}
-        with self._working_on(tool):
-            for alternative in self._schema(tool).objects():
-                for name, value in alternative.properties.items():
-                    types[name] = types.get(name, frozenset()) | value.types()
-        return types
-
-    def raw_strings(self, value: SchemaView, closing: Expression) -> Expression:
-        """The valid strings, with no quotes or escapes, and then `closing`."""
-        return choice(
-            *(
-                self.shared("raw", shape, sequence(raw_strings(self._narrowed(shape), self._limits), closing))
-                for shape in value.strings()
-            )
-        )
-
     def grammar_of(self, rule: RuleReference) -> Grammar:
-        """One rule as a grammar of its own, for a reader to check values with."""
-        self._table.make_bodies()
-        rules = ChainMap(self._table.rules, self._json.rules)
-        return Grammar(rules, rule.rule, _SYNTAX, Source(""))
+        """One rule as a grammar of its own, for a reader to check a text with."""
+        return Grammar(self._rules(), rule.rule, _SYNTAX, Source(""))
 
     def grammar(self, body: Expression, source: Source) -> Grammar:
-        self._table.make_bodies()
-        rules = {"reply": Rule(body, "reply"), **self._table.rules, **self._json.rules}
-        grammar = Grammar(rules, "reply", _SYNTAX, source, (*self._warnings.values(),), self._json.imports)
+        rules = {"reply": Rule(body, "reply"), **self._rules()}
+        imports = tuple(dict.fromkeys(path for each in self._values.values() for path in each.json.imports))
+        grammar = Grammar(rules, "reply", _SYNTAX, source, (*self._warnings.values(),), imports)
         writable = productive_rules(grammar)
         for rule, tool in self._must_be_writable.items():
             if rule not in writable:
                 raise self._impossible(tool)
         return grammar
+
+    def _rules(self) -> ChainMap[str, Rule]:
+        self._table.make_bodies()
+        return ChainMap(*(each.json.rules for each in self._values.values()), self._table.rules)
+
+    def _signature(self, tool: Tool, shape: Elements) -> Signature:
+        schema = self._schema(tool, shape.notation)
+        types: dict[str, frozenset[str]] = {}
+        others: frozenset[str] = frozenset()
+        for alternative in schema.objects():
+            others = others.union(*(value.types() for value in alternative.others))
+            for name, value in alternative.properties.items():
+                types[name] = types.get(name, frozenset()) | value.types()
+        # What one alternative lists, another may take as any other key.
+        types = {
+            name: kinds | others if len(schema.objects()) > 1 else kinds for name, kinds in types.items()
+        }
+        if shape.before_other or not any(map(is_ambiguous, (*types.values(), others))):
+            return Signature(types, others=others)
+        as_json = self._values_in(shape.notation).members(schema, Members(shape.notation))
+        return Signature(types, self.grammar_of(as_json), others)
 
     def _impossible(self, tool: Tool | None) -> GrammarError:
         self._tool = tool
@@ -158,35 +153,41 @@ class Parts:
             tool.relocate(None),
         )
 
-    def _schema(self, tool: Tool) -> SchemaView:
-        if tool.name not in self._schemas:
-            self._schemas[tool.name] = self._json.add(tool.schema(self._limits))
-        return self._schemas[tool.name]
+    def _values_in(self, notation: Notation) -> FramedValues:
+        if notation not in self._values:
+            self._values[notation] = FramedValues(
+                _STYLE,
+                notation,
+                self._markers,
+                limits=self._limits,
+                lenient=self._lenient,
+                warn=lambda message: self._warn(message, self._place()),
+                prefix="json:" if notation == JSON else "value:",
+            )
+        return self._values[notation]
+
+    def _schema(self, tool: Tool, notation: Notation) -> SchemaView:
+        if (tool.name, notation) not in self._schemas:
+            self._schemas[tool.name, notation] = self._values_in(notation).json.add(tool.schema(self._limits))
+        return self._schemas[tool.name, notation]
 
     @contextmanager
     def _working_on(self, tool: Tool | None) -> Iterator[None]:
         """Faults and warnings are placed in the tool's definition, or else in the response schema."""
-        self._tool, rules_before = tool, len(self._json.rules)
+        self._tool = tool
         try:
             yield
-            for rule in islice(self._json.rules.values(), rules_before, None):
-                for part in walk(rule.body):
-                    if isinstance(part, Text):
-                        self._refuse_markers(part.text)
         except GrammarError as error:
             if tool is None:
-                raise
+                raise type(error)(error.message, error.location or self._place()) from None
             raise type(error)(f"tool {tool.name!r}: {error.message}", tool.relocate(error.location)) from None
         except LimitError as error:
             raise error if tool is None else LimitError(f"tool {tool.name!r}: {error}") from None
-        warnings = self._json.warnings
-        for warning in warnings[self._json_warnings :]:
-            self._warn(warning.message, warning.location)
-        self._json_warnings = len(warnings)
-
-    def _refuse_markers(self, key: str) -> None:
-        if found := next((marker for marker in self._markers if marker in key), None):
-            raise GrammarError(f"a key holds the format's marker {found}; rename it", self._place())
+        for notation, values in self._values.items():
+            warnings = values.json.warnings
+            for warning in warnings[self._warnings_taken.get(notation, 0) :]:
+                self._warn(warning.message, warning.location)
+            self._warnings_taken[notation] = len(warnings)
 
     def _place(self) -> Location | None:
         source = self.request.response_schema
@@ -197,16 +198,3 @@ class Parts:
             message, location = f"tool {tool.name!r}: {message}", tool.relocate(location)
         warning = GrammarWarning(message, location)
         self._warnings.setdefault(str(warning), warning)
-
-    def _quoted(self, shape: StringShape) -> Expression:
-        return quoted_strings(self._narrowed(shape), self._spelling, self._limits)
-
-    def _narrowed(self, shape: StringShape) -> StringShape:
-        narrowed, kept_out = strings_without(shape, self._markers, self._limits)
-        if narrowed.values != shape.values:
-            self._warn("a listed string holds one of the format's markers, so it is left out", self._place())
-        if kept_out == ("<",):
-            self._warn(
-                "a string's pattern and length bounds are so large that it cannot hold <", self._place()
-            )
-        return narrowed

@@ -14,16 +14,20 @@ from grammarc.regular.work import metered
 from grammarc.syntax import GrammarInput, source_of
 from grammarc.syntax.json_schema import deep_json
 from grammarc.tools.definitions import Tool, ToolsInput, read_tools, tools_in
-from grammarc.tools.formats import find_format
+from grammarc.tools.detection import find_format
 from grammarc.tools.formats.base import Format
+from grammarc.tools.formats.learning import LEARNED, PLAIN
 from grammarc.tools.messages import Message, MessageStream, Output, add_up
-from grammarc.tools.parts import Parts, Reasoning, ReplyOptions
+from grammarc.tools.old_states import upgraded_tool_calls
+from grammarc.tools.parts import Expected, Parts, Reasoning, ReplyOptions
 from grammarc_runtime.base.arguments import checked_switch
 from grammarc_runtime.base.errors import ArgumentError, GrammarError
 from grammarc_runtime.base.limits import Limits, checked_limits
 from grammarc_runtime.base.suggestions import nearest
 
 Choice: TypeAlias = str | Mapping[str, Any]
+
+_ALLOWED_TOOLS = '{"type": "allowed_tools", "allowed_tools": {"mode": "auto", "tools": [...]}}'
 
 
 class ToolOptions(TypedDict, total=False):
@@ -39,7 +43,7 @@ class ToolOptions(TypedDict, total=False):
 
 
 class ToolCalls:
-    """Constrains and parses a model's reply, given OpenAI-style tools or the Path of a JSON file of them."""
+    """Constrains and parses a model's reply, given a list of tools or the Path of a JSON file of them."""
 
     def __init__(
         self,
@@ -65,16 +69,19 @@ class ToolCalls:
             raise ArgumentError(f'reasoning must be "auto", "none" or "started", not {reasoning!r}')
         limits = checked_limits(limits)
         source, self._tools = read_tools(tools, limits)
-        kind = find_format(format, chat_template)
+        self._format = kind = find_format(format, chat_template, has_tools=bool(self._tools))
+        if reasoning == "started" and kind.thinking is None:
+            raise ArgumentError(f'reasoning is "started", but the format {kind.name} has no reasoning')
         for tool in self._tools:
-            if found := next((marker for marker in kind.kept_out_of_values() if marker in tool.name), None):
+            if found := next((marker for marker in kind.kept_out_of_values if marker in tool.name), None):
                 raise GrammarError(f"a tool's name holds the marker {found}; rename it", tool.locate("name"))
+        chosen, must_call = _chosen(self._tools, choice)
         build = partial(
             _build,
             kind,
             source,
-            chosen={tool.name for tool in _chosen(self._tools, choice)},
-            must_call=choice not in ("auto", "none"),
+            chosen=chosen,
+            must_call=must_call,
             parallel=checked_switch("parallel", parallel),
             reasoning=reasoning,
             response_schema=None if response_schema is None else source_of(response_schema, limits),
@@ -82,7 +89,7 @@ class ToolCalls:
             limits=limits,
         )
         build = partial(metered, build, limits, len(source.text))
-        self._format, self._grammar = with_deep_stack(build, limits, source.name)
+        self._expected, self._grammar = with_deep_stack(build, limits, source.name)
         self._reasoning = reasoning
         for warning in self._grammar.warnings:
             warnings.warn(warning, stacklevel=2)
@@ -102,6 +109,11 @@ class ToolCalls:
         return self._tools
 
     @property
+    def wire(self) -> Format:
+        """Internal: the format itself."""
+        return self._format
+
+    @property
     def reasoning(self) -> Reasoning:
         """Internal: the option as it was given."""
         return self._reasoning
@@ -113,23 +125,29 @@ class ToolCalls:
 
     def stream(self) -> MessageStream:
         """A parser for one reply: its `feed(chunk)` and `close()` each return a list of OpenAI deltas."""
-        output = Output()
-        return MessageStream(self._format.reader(output), output, self._format.markers)
+        return self.stream_after(frozenset())
+
+    def stream_after(self, used_ids: frozenset[str]) -> MessageStream:
+        """Internal: one whose calls have other ids than these."""
+        return self._format.stream(Output(self._format.id_form, used_ids), self._expected)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state if "_expected" in state else upgraded_tool_calls(state))
 
     def __repr__(self) -> str:
         return f"<ToolCalls of {len(self._tools)} tool{'s' * (len(self._tools) != 1)} ({self.format})>"
 
 
 def _build(
-    kind: type[Format], source: Source, *, chosen: set[str], lenient: bool, limits: Limits, **options: Any
-) -> tuple[Format, Grammar]:
+    kind: Format, source: Source, *, chosen: set[str], lenient: bool, limits: Limits, **options: Any
+) -> tuple[Expected, Grammar]:
     """The tools come as text, because a `Tool` may be too deep to send to a child process."""
     request = ReplyOptions(
         tools=[tool for tool in tools_in(source, limits) if tool.name in chosen], **options
     )
-    parts = Parts(request, kind.kept_out_of_values(), limits, lenient)
-    wire = kind(parts)
-    return wire, parts.grammar(wire.reply, _origin(source, kind.name, request))
+    parts = Parts(request, kind.kept_out_of_values, limits, lenient)
+    identity = repr(kind) if kind.name in (LEARNED, PLAIN) else kind.name
+    return parts.expected, parts.grammar(kind.reply(parts), _origin(source, identity, request))
 
 
 def _origin(tools: Source, format: str, request: ReplyOptions) -> Source:
@@ -140,18 +158,30 @@ def _origin(tools: Source, format: str, request: ReplyOptions) -> Source:
     return Source(deep_json.dumps([functions, answer, *settings]), tools.path)
 
 
-def _chosen(tools: list[Tool], choice: Any) -> list[Tool]:
-    if choice == "required" and not tools:
+def _chosen(tools: list[Tool], choice: Any) -> tuple[set[str], bool]:
+    """The names of the tools that may be called, and whether one must be."""
+    names = [tool.name for tool in tools]
+    if isinstance(choice, Mapping) and choice.get("type") == "allowed_tools":
+        allowed = choice.get("allowed_tools", choice)
+        if not isinstance(allowed, Mapping) or not isinstance(listed := allowed.get("tools"), list | tuple):
+            raise ArgumentError(f"allowed_tools must be written as {_ALLOWED_TOOLS}")
+        if (choice := allowed.get("mode", "auto")) not in ("auto", "required"):
+            raise ArgumentError(f'the mode of allowed_tools must be "auto" or "required", not {choice!r:.40}')
+        names = [_named(each, names) for each in listed]
+    if choice == "required" and not names:
         raise ArgumentError('choice is "required", but there are no tools')
     if choice in ("auto", "required", "none"):
-        return [] if choice == "none" else tools
+        return set(() if choice == "none" else names), choice == "required"
+    return {_named(choice, names)}, True
+
+
+def _named(choice: Any, names: list[str]) -> str:
     # OpenAI's own form, which can also name a tool that is called "auto".
     function = choice.get("function", choice) if isinstance(choice, Mapping) else None
     name = function.get("name") if isinstance(function, Mapping) else choice
-    if chosen := [tool for tool in tools if tool.name == name]:
-        return chosen
-    words = ["auto", "required", "none", *(tool.name for tool in tools)]
-    other = nearest(name, words) if isinstance(name, str) else None
+    if name in names:
+        return str(name)
+    other = nearest(name, ["auto", "required", "none", *names]) if isinstance(name, str) else None
     raise ArgumentError(
         f'choice must be "auto", "required", "none" or the name of a tool, not {choice!r:.80}'
         + (f"; did you mean {other!r}?" if other else "")

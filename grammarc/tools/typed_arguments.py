@@ -7,13 +7,14 @@ A *reading* is a JSON text that a bare value may stand for. Under `{"type": ["in
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import NoReturn
 
 from grammarc.grammar import Grammar
 from grammarc.recognise.recogniser import find_mismatch
 from grammarc.tools.messages import Output
+from grammarc_runtime.templates.messages import to_json
 
 _TYPE_BY_START = {"{": "object", "[": "array", '"': "string", "t": "boolean", "f": "boolean", "n": "null"}
 _ANY_TYPE = frozenset({*_TYPE_BY_START.values(), "number"})
@@ -28,18 +29,19 @@ class Signature:
 
     types: Mapping[str, frozenset[str]]
     as_json: Grammar | None = None
+    others: frozenset[str] = frozenset()
+    """The types of the arguments that are not listed."""
 
 
 def is_ambiguous(types: frozenset[str]) -> bool:
     return "string" in types and len(types) > 1
 
 
-def to_json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
 class TypedArguments:
     """Writes one call's arguments. A plain string goes out as it arrives, and other values once they end."""
+
+    # Whether the value is a string, if its tag says so.
+    _is_string: bool | None = None
 
     def __init__(self, output: Output, signature: Signature) -> None:
         self._output, self._signature = output, signature
@@ -51,8 +53,12 @@ class TypedArguments:
         self._is_streaming = False
         output.write_arguments("{")
 
-    def begin(self, name: str) -> None:
-        self._name, self._pieces = name, []
+    @property
+    def names(self) -> Iterable[str]:
+        return self._signature.types
+
+    def begin(self, name: str, *, is_string: bool | None = None) -> None:
+        self._name, self._pieces, self._is_string = name, [], is_string
         self._is_streaming = self._types() == {"string"} and not self._waiting
         if self._is_streaming:
             self._output.write_arguments(self._key(name) + '"')
@@ -63,9 +69,10 @@ class TypedArguments:
         if self._is_streaming:
             self._output.write_arguments(to_json(text)[1:-1])
 
-    def end(self) -> None:
+    def end(self, translate: Callable[[str], str | None] | None = None) -> None:
+        """`translate` gives the JSON of a value in another notation."""
         assert self._pieces is not None
-        readings, self._pieces = _readings("".join(self._pieces), self._types()), None
+        readings, self._pieces = _readings("".join(self._pieces), self._types(), translate), None
         if self._is_streaming:
             self._output.write_arguments('"')
             self._written.append((self._name, readings))
@@ -83,7 +90,9 @@ class TypedArguments:
             self._output.write_arguments("}")
 
     def _types(self) -> frozenset[str]:
-        return self._signature.types.get(self._name, _ANY_TYPE)
+        if self._is_string is not None:
+            return frozenset({"string"}) if self._is_string else _ANY_TYPE - {"string"}
+        return self._signature.types.get(self._name, self._signature.others or _ANY_TYPE)
 
     def _key(self, name: str) -> str:
         return f"{', ' if self._written else ''}{to_json(name)}: "
@@ -117,9 +126,11 @@ class TypedArguments:
         return None
 
 
-def _readings(text: str, types: frozenset[str]) -> list[str]:
+def _readings(text: str, types: frozenset[str], translate: Callable[[str], str | None] | None) -> list[str]:
     """The JSON texts that a value may stand for, the preferred one first."""
     written = text.strip(_JSON_SPACE)
+    if translate and types != {"string"} and not is_json(written):
+        written = translate(written) or written
     if types == {"string"} or not is_json(written):
         return [to_json(text)]
     if "string" not in types:

@@ -15,7 +15,7 @@ from pathlib import Path
 import engines
 
 import grammarc
-from grammarc.tools.formats import FORMATS
+from grammarc.tools.formats.families import FORMATS
 
 VERBS = ["get", "list", "create", "update", "delete", "search", "send", "cancel", "export", "check"]
 NOUNS = ["order", "invoice", "ticket", "event", "file", "user", "route", "report", "device", "message"]
@@ -69,8 +69,11 @@ def make_workload(tool_count, reply_count):
 
 
 def written(format, text, calls):
-    texts = [FORMATS[format].write_call(*call) for call in calls]
-    if format == "hermes":
+    texts = [
+        FORMATS[format].write_calls([{"id": "", "function": {"name": name, "arguments": arguments}}])
+        for name, arguments in calls
+    ]
+    if "harmony" not in format:
         return "\n".join([text, *texts])
     messages = [f"<|channel|>analysis<|message|>{text}", *(each.removesuffix("<|call|>") for each in texts)]
     return "<|end|><|start|>assistant".join(messages) + "<|call|>"
@@ -108,6 +111,7 @@ RUNS = [
     ("llguidance", "hermes", compile_llguidance),
     ("grammarc", "harmony", compile_grammarc),
     ("grammarc", "harmony-xml", compile_grammarc),
+    ("grammarc", "qwen3-coder", compile_grammarc),
 ]
 
 
@@ -124,12 +128,33 @@ def measure(engine, compile, tools, format, replies):
     return {"compile_s": seconds, "steps": len(steps), **engines.step_summary(steps)}
 
 
+def compile_list(path, vocab):
+    """Reading the file counts too. XGrammar is given the same tools in the Hermes format."""
+    tokenizer = engines.Tokenizer(vocab)
+    made = {name: engines.ENGINES[name](tokenizer) for name in ("grammarc", "xgrammar")}
+    print(engines.describe_setting(vocab, made))
+    tools = [tool.function for tool in grammarc.ToolCalls(path, format="hermes").definitions]
+    runs = [("xgrammar", "hermes", compile_xgrammar, tools)]
+    runs += [("grammarc", format, compile_grammarc, path) for format in FORMATS]
+    rows = []
+    for name, format, compile, given in runs:
+        made[name].warm_up()
+        began = time.process_time()
+        compile(made[name], given, format)
+        rows.append([name, format, time.process_time() - began])
+    rows = [[*row, row[2] / rows[0][2]] for row in rows]
+    engines.print_table(f"{len(tools)} tools", ["engine", "format", "compile s", "ratio"], rows)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--vocab", type=Path, required=True, help="a GGUF file in which the tags are text")
     parser.add_argument("--tools", type=int, default=50)
     parser.add_argument("--replies", type=int, default=40)
+    parser.add_argument("--list", type=Path, help="only compile the tools in this file, in each format")
     arguments = parser.parse_args()
+    if arguments.list:
+        return compile_list(arguments.list, arguments.vocab)
     tools, replies = make_workload(arguments.tools, arguments.replies)
     tokenizer = engines.Tokenizer(arguments.vocab)
     made = {name: engines.ENGINES[name](tokenizer) for name in dict.fromkeys(name for name, _, _ in RUNS)}

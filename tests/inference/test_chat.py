@@ -7,9 +7,11 @@ import pytest
 
 import grammarc
 from grammarc.inference.conversation import prepare_turn
+from grammarc.tools.messages import add_up
 from support.search_models import log_softmax, logits_from_scratch, open_llama
 from support.tiny_models import PARAMETER_TAG, WINDOW, write_tiny_model
-from support.tool_calls import CLOCK, FORECAST, calls_in
+from support.tool_calls import CLOCK, FORECAST, calls_in, reply
+from support.tool_families import FAMILIES as NAMED_FAMILIES
 
 QUESTION = [{"role": "user", "content": "What is the weather in Graz for the next 3 days?"}]
 CALL = {"id": "call_0", "type": "function", "function": {"name": "forecast", "arguments": '{"city": "Graz"}'}}
@@ -21,8 +23,10 @@ HISTORY = [
 KNOWS_TOOLS = (
     "{% for tool in tools or [] %}[{{ tool.function.name }}]{% endfor %}"
     "{% for m in messages %}{{ m.role }} {{ m.name }}:{{ m.content }}"
-    "{% for call in m.tool_calls %}<tool_call>{{ call.function.arguments.city }}{% endfor %}<|im_end|>"
-    "{% endfor %}{% if enable_thinking is not false %}<think>\n{% endif %}"
+    "{% for call in m.tool_calls %}<tool_call>\n{{ call.function | tojson }}\n</tool_call>{% endfor %}"
+    "<|im_end|>"
+    "{% endfor %}{% if add_generation_prompt %}assistant :"
+    "{{ '<think>\n' if enable_thinking is not false }}{% endif %}"
 )
 
 
@@ -82,13 +86,14 @@ def test_a_template_that_knows_tools_gets_them_and_may_open_the_reasoning(tmp_pa
     model = grammarc.Model(open_llama(path))
     turn = prepare_turn(model, HISTORY, [FORECAST])
     assert model.vocabulary.decode(turn.prompt) == (
-        f"<s>[forecast]user :{QUESTION[0]['content']}<|im_end|>assistant :<tool_call>Graz<|im_end|>"
-        "tool forecast:Rain<|im_end|><|im_end|><think>\n"
+        f"<s>[forecast]user :{QUESTION[0]['content']}<|im_end|>"
+        f"assistant :{reply('hermes', ('forecast', {'city': 'Graz'}))}<|im_end|>"
+        "tool forecast:Rain<|im_end|><|im_end|>assistant :<think>\n"
     )
     assert turn.prompt.count(model.vocabulary.special_tokens["<|im_end|>"]) == 3
-    reply = grammarc.Result(text="Hm.</think>Wet.", tokens=[], logprob=0, score=0, complete=True)
-    assert turn.message(reply) == turn.tools.parse("Hm.\n</think>\n\nWet.")
-    assert turn.message(reply)["reasoning_content"] == "Hm."
+    result = grammarc.Result(text="Hm.</think>Wet.", tokens=[], logprob=0, score=0, complete=True)
+    assert turn.message(result) == turn.tools.parse("Hm.\n</think>\n\nWet.")
+    assert turn.message(result)["reasoning_content"] == "Hm."
     assert prepare_turn(model, HISTORY, [FORECAST], reasoning="none").tools.grammar.accepts("Wet.")
     with pytest.raises(grammarc.ArgumentError, match='reasoning="started"'):
         grammarc.chat(model, QUESTION, tools=grammarc.ToolCalls([FORECAST], format="hermes"))
@@ -112,6 +117,8 @@ def test_a_template_that_ignores_tools_is_given_them_as_text(beam):
             "finished",
         ),
         ([{"role": "assistant", "tool_calls": 3}], {}, "tool_calls of message 1"),
+        (QUESTION, {"choice": "auto", "tool_choice": "auto"}, "give only one"),
+        (QUESTION, {"stream": True, "beams": 2}, "can be streamed"),
         (QUESTION, {"beam": 2}, "did you mean beams"),
         (QUESTION, {"tools": grammarc.ToolCalls([CLOCK], format="hermes"), "choice": "none"}, "no effect"),
     ],
@@ -157,3 +164,39 @@ def test_a_message_says_so_only_if_its_ending_was_forced(beam):
         logit_bias=ending,
     )
     assert forced["forced"] is True and "forced" not in free
+
+
+def test_a_stream_of_deltas_adds_up_to_the_message(beam):
+    options = {"tools": [FORECAST], "tool_choice": "required", "parallel_tool_calls": False, "max_tokens": 80}
+    stream = grammarc.chat(beam, HISTORY, stream=True, **options)
+    *deltas, last = stream
+    assert add_up(deltas) | last == stream.message == grammarc.chat(beam, HISTORY, **options)
+    assert last == {"forced": True} and [call["id"] for call in stream.message["tool_calls"]] == ["call_1"]
+
+
+def test_the_message_objects_of_the_openai_package(beam):
+    from openai.types.chat import ChatCompletionMessage
+
+    message = ChatCompletionMessage.model_validate(HISTORY[1])
+    expected = prepare_turn(beam, HISTORY, [FORECAST]).prompt
+    for given in (message, {"role": "assistant", "tool_calls": message.tool_calls}):
+        assert prepare_turn(beam, [HISTORY[0], given, HISTORY[2]], [FORECAST]).prompt == expected
+
+
+def test_with_no_tools_any_template_will_do(model):
+    assert grammarc.chat(model, QUESTION, max_tokens=5)["content"]
+    assert grammarc.chat(model, HISTORY, tools=None, response_schema={"const": 1})["content"] == "1"
+
+
+@pytest.mark.parametrize("name", NAMED_FAMILIES)
+def test_a_tiny_model_of_each_family_calls_a_tool_and_takes_its_result(name, tmp_path):
+    family = NAMED_FAMILIES[name]
+    tags = [marker for marker in family.markers if marker[-1] != "=" and marker != "</s>"]
+    path = write_tiny_model(
+        tmp_path / "m.gguf", chat_template=family.template, control_tokens=tags, context_length=2048
+    )
+    model = grammarc.Model(open_llama(path, n_ctx=2048))
+    options = {"tools": [FORECAST], "tool_choice": "required", "reasoning": "none", "max_tokens": 150}
+    message = grammarc.chat(model, HISTORY, **options)
+    assert_valid_forecasts(message)
+    assert message["tool_calls"][0]["id"] != CALL["id"]

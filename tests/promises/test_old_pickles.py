@@ -11,7 +11,7 @@ import pytest
 
 import grammarc
 from support.masks import allowed, byte_vocabulary, feed
-from support.tool_calls import FORMATS, reply
+from support.tool_calls import FIRST_FORMATS, reply
 
 SAVED = Path(__file__).parents[1] / "data" / "pickles" / "first-release.pickle.gz"
 VOCABULARY = byte_vocabulary("ab", special=["<|x|>"])
@@ -66,7 +66,7 @@ def test_grammars(saved, name, sentence, other):
     assert feed(matcher, sentence) and matcher.is_complete
 
 
-@pytest.mark.parametrize("format", FORMATS)
+@pytest.mark.parametrize("format", FIRST_FORMATS)
 def test_tools_and_a_parser_in_the_middle_of_a_call(saved, format):
     tools, text = saved[f"tools {format}"], reply(format, ("forecast", {"city": "Graz", "days": 2}))
     [call] = tools.parse(text)["tool_calls"]

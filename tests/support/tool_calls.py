@@ -6,16 +6,18 @@ import numpy as np
 
 import grammarc
 from support.tiny_models import HARMONY_MARKERS, PARAMETER_TAG
+from support.tool_families import FAMILIES as NAMED_FAMILIES, NEW_FAMILIES
 
-FORMATS = ["harmony-xml", "harmony", "hermes"]
+FAMILIES = NAMED_FAMILIES | NEW_FAMILIES
 CLOSING_TAG = "</rfl:parameter>"
 HARMONY = [*HARMONY_MARKERS, "<|endoftext|>", "<|im_end|>", "<|fim_pad|>", "<|repo_name|>", "<|file_sep|>"]
-HERMES = ["<think>", "</think>", "<tool_call>", "</tool_call>", "<tool_response>", "</tool_response>"]
 MARKERS = {
     "harmony-xml": [*HARMONY, PARAMETER_TAG, CLOSING_TAG],
     "harmony": HARMONY,
-    "hermes": [*HERMES, "<|im_start|>", "<|im_end|>", "<|endoftext|>"],
+    **{name: family.markers for name, family in FAMILIES.items()},
 }
+FORMATS = list(MARKERS)
+FIRST_FORMATS = ["harmony-xml", "harmony", "hermes"]
 NEXT_MESSAGE = "<|end|><|start|>assistant"
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
 
@@ -27,6 +29,21 @@ def tool(name, properties=None, required=(), **keywords):
 
 FORECAST = tool("forecast", {"city": STRING, "days": INTEGER}, ["city"])
 CLOCK = tool("clock")
+
+
+def tool_calls(tools, format, **options):
+    """A format that has no name is read off its template."""
+    if format in NEW_FAMILIES:
+        return grammarc.ToolCalls(tools, chat_template=FAMILIES[format].template, **options)
+    return grammarc.ToolCalls(tools, format=format, **options)
+
+
+def is_parallel(format):
+    return format not in FAMILIES or FAMILIES[format].is_parallel
+
+
+def reasons(format):
+    return format not in FAMILIES or FAMILIES[format].thinking is not None
 
 
 def dumps(value):
@@ -42,8 +59,6 @@ def xml_call(name, body):
 
 
 def call_text(format, name, arguments):
-    if format == "hermes":
-        return f"<tool_call>\n{dumps({'name': name, 'arguments': arguments})}\n</tool_call>"
     if format == "harmony":
         return f" to=functions.{name}<|channel|>commentary json<|message|>{dumps(arguments)}"
     return xml_call(name, "\n".join(element(*argument) for argument in arguments.items()))
@@ -51,10 +66,9 @@ def call_text(format, name, arguments):
 
 def reply(format, *calls, reasoning=None, answer=None):
     """Each call is (name, arguments)."""
+    if format in FAMILIES:
+        return FAMILIES[format].reply(calls, reasoning, answer)
     texts = [call_text(format, *call) for call in calls]
-    if format == "hermes":
-        thought = "" if reasoning is None else f"<think>\n{reasoning}\n</think>\n\n"
-        return thought + (answer or "") + "\n".join(texts)
     thought = "" if reasoning is None else f"<|channel|>analysis<|message|>{reasoning}{NEXT_MESSAGE}"
     if calls:
         return thought + NEXT_MESSAGE.join(texts) + "<|call|>"
@@ -111,7 +125,7 @@ def marker_vocabulary(format, kind):
         b"<eos>",
     ]
     ids = {marker: tokens.index(marker.encode()) for marker in markers if kind != "text"}
-    ends = ["<|call|>", "<|return|>", "<|im_end|>", *["<|end|>"] * (kind == "ends")]
+    ends = ["<|call|>", "<|return|>", "<|im_end|>", "</s>", "[e~[", *["<|end|>"] * (kind == "ends")]
     end_tokens = [len(tokens) - 1, *(ids[end] for end in ends if end in ids)]
     return grammarc.Vocabulary(tokens, end_tokens=end_tokens, special_tokens=ids)
 
@@ -122,7 +136,7 @@ def longest_first(vocabulary, text):
     ids |= {spelling.encode(): token for spelling, token in vocabulary.special_tokens.items()}
     data, tokens = text.encode(), []
     while data:
-        piece = next(data[:length] for length in range(24, 0, -1) if data[:length] in ids)
+        piece = next(data[:length] for length in range(40, 0, -1) if data[:length] in ids)
         tokens.append(ids[piece])
         data = data[len(piece) :]
     return tokens

@@ -24,13 +24,15 @@ def cases_with(key):
 
 
 def source_of(case):
+    if case["syntax"] == "tool-calls":
+        return grammarc.ToolCalls(json.loads(case["grammar"]), **case["options"]).grammar
     if case["syntax"] != "python-type":
         return case["grammar"]
     return eval(case["grammar"], {"pydantic": pydantic, "decimal": decimal, **vars(typing)})
 
 
 def options_of(case):
-    if case["syntax"] == "python-type":
+    if case["syntax"] in ("python-type", "tool-calls"):
         return {}
     return {"syntax": case["syntax"], **case.get("options", {})}
 
@@ -66,7 +68,8 @@ def test_every_case_is_run():
 
 @cases_with("accept")
 def test_accepts(case):
-    grammar = grammarc.parse(source_of(case), **options_of(case))
+    source = source_of(case)
+    grammar = source if isinstance(source, grammarc.Grammar) else grammarc.parse(source, **options_of(case))
     assert [text for text in case["accept"] if not grammar.accepts(text)] == []
     assert [text for text in case["reject"] if grammar.accepts(text)] == []
 

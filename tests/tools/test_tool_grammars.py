@@ -2,16 +2,15 @@
 
 import itertools
 import json
-import re
 
 import pydantic
 import pytest
 
 import grammarc
 from grammarc import ToolCalls
-from support.tiny_models import HARMONY_XML_TEMPLATE
 from support.tool_calls import (
     CLOCK,
+    FIRST_FORMATS,
     FORECAST,
     FORMATS,
     INTEGER,
@@ -21,10 +20,13 @@ from support.tool_calls import (
     allows,
     calls_in,
     element,
+    is_parallel,
     longest_first,
     marker_vocabulary,
+    reasons,
     reply,
     tool,
+    tool_calls,
     xml_call,
 )
 
@@ -33,7 +35,7 @@ each_format = pytest.mark.parametrize("format", FORMATS)
 
 
 def accepts_call(format, definition, arguments):
-    return ToolCalls([definition], format=format).grammar.accepts(reply(format, ("f", arguments)))
+    return tool_calls([definition], format).grammar.accepts(reply(format, ("f", arguments)))
 
 
 @each_format
@@ -47,6 +49,14 @@ def accepts_call(format, definition, arguments):
         ({"choice": "none"}, {"plain", "answer", "json"}),
         ({"choice": "forecast"}, {"one", "thought"}),
         ({"choice": {"type": "function", "function": {"name": "clock"}}}, {"other"}),
+        (
+            {"choice": {"type": "allowed_tools", "allowed_tools": {"mode": "required", "tools": [CLOCK]}}},
+            {"other"},
+        ),
+        (
+            {"choice": {"type": "allowed_tools", "tools": [{"name": "clock"}]}},
+            {"plain", "answer", "json", "other"},
+        ),
         ({"response_schema": {"type": "array"}}, {"json", "one", "other", "two", "thought"}),
     ],
 )
@@ -60,13 +70,17 @@ def test_options_choose_the_replies(format, options, allowed):
         "two": reply(format, OSLO, NOW),
         "thought": reply(format, OSLO, reasoning="Hm."),
     }
-    grammar = ToolCalls([FORECAST, CLOCK], format=format, **options).grammar
+    grammar = tool_calls([FORECAST, CLOCK], format, **options).grammar
+    if not is_parallel(format):
+        allowed = allowed - {"two"}
+    if not reasons(format):
+        allowed = allowed | {"thought"} if "one" in allowed else allowed
     assert {name for name, text in replies.items() if grammar.accepts(text)} == allowed
 
 
-@each_format
+@pytest.mark.parametrize("format", list(filter(reasons, FORMATS)))
 def test_a_reply_may_begin_inside_its_reasoning(format):
-    tools = ToolCalls([FORECAST], format=format, reasoning="started")
+    tools = tool_calls([FORECAST], format, reasoning="started")
     whole = reply(format, OSLO, reasoning="Hm.")
     text = whole[whole.index("Hm.") :]
     assert tools.grammar.accepts(text) and not tools.grammar.accepts(reply(format, OSLO))
@@ -74,19 +88,22 @@ def test_a_reply_may_begin_inside_its_reasoning(format):
 
 
 def test_every_harmony_header_is_allowed():
-    grammar = ToolCalls([CLOCK], format="harmony", response_schema={"type": "array"}).grammar
-    for start in (" to=functions.clock<|channel|>commentary", "<|channel|>commentary to=functions.clock"):
-        for kind in (" json", " <|constrain|>json"):
-            assert grammar.accepts(f"{start}{kind}<|message|>{{}}<|call|>")
+    tools = ToolCalls([CLOCK], format="harmony", response_schema={"type": "array"})
+    grammar = tools.grammar
+    for channel in ("<|channel|>commentary", "<|channel|>analysis"):
+        for start in (f" to=functions.clock{channel}", f"{channel} to=functions.clock"):
+            for kind in (" json", " <|constrain|>json", "<|constrain|>json", ""):
+                assert grammar.accepts(text := f"{start}{kind}<|message|>{{}}<|call|>")
+                assert calls_in(tools.parse(text)) == [NOW]
+    preamble = f"<|channel|>commentary<|message|>Wait.{NEXT_MESSAGE}{reply('harmony', answer='[]')}"
+    assert ToolCalls([CLOCK], format="harmony").grammar.accepts(preamble) and not grammar.accepts(preamble)
     assert grammar.accepts(f"<|channel|>commentary<|message|>Wait.{NEXT_MESSAGE}{reply('harmony', NOW)}")
     assert grammar.accepts("<|channel|>final <|constrain|>json<|message|>[]<|return|>")
 
 
 @each_format
 def test_a_call_is_constrained_from_its_header_on(format):
-    compiled = grammarc.compile(
-        ToolCalls([FORECAST], format=format).grammar, marker_vocabulary(format, "plain")
-    )
+    compiled = grammarc.compile(tool_calls([FORECAST], format).grammar, marker_vocabulary(format, "plain"))
     text, matcher = reply(format, ("fake", {})), compiled.matcher()
     assert all(map(matcher.advance, text[: text.index("fake") + 1].encode()))
     assert matcher.forced_bytes().startswith(b"orecast") and not matcher.is_complete
@@ -99,7 +116,6 @@ def test_only_valid_arguments_each_once(format):
         {"a": STRING, "b": {"type": "array", "items": INTEGER}, "c": INTEGER},
         ["a"],
         dependentRequired={"b": ["c"]},
-        additionalProperties=True,
     )
     assert accepts_call(format, definition, {"c": 1, "b": [1], "a": ""})
     for arguments in (
@@ -110,8 +126,8 @@ def test_only_valid_arguments_each_once(format):
         {"a": "", "c": 1.5},
     ):
         assert not accepts_call(format, definition, arguments)
-    twice = re.sub('"z"', '"a"', reply(format, ("f", {"a": "", "z": ""})))
-    assert not ToolCalls([definition], format=format).grammar.accepts(twice)
+    twice = reply(format, ("f", {"a": "", "zz": ""})).replace("zz", "a")
+    assert not tool_calls([definition], format).grammar.accepts(twice)
 
 
 def test_the_newline_after_an_element_is_optional():
@@ -122,7 +138,7 @@ def test_the_newline_after_an_element_is_optional():
 
 
 @each_format
-@pytest.mark.parametrize("count", [6, 7, 26])
+@pytest.mark.parametrize("count", [3, 4, 26])
 def test_keys_come_in_any_order(format, count):
     values = dict.fromkeys("abcdefghijklmnopqrstuvwxyz"[:count], 1)
     backwards, properties = dict(reversed(values.items())), dict.fromkeys(values, INTEGER)
@@ -143,24 +159,25 @@ def test_no_text_holds_a_marker_as_a_token_or_spelled_out(format, kind):
         "nested": {},
     }
     vocabulary = marker_vocabulary(format, kind)
-    compiled = grammarc.compile(ToolCalls([tool("f", properties)], format=format).grammar, vocabulary)
+    compiled = grammarc.compile(tool_calls([tool("f", properties)], format).grammar, vocabulary)
 
     def replies(text, in_free_text):
         yield from (reply(format, ("f", {name: text})) for name in properties)
         yield from (
-            reply(format, ("f", {"nested": value}))
-            for value in ([text], {text: 1})
-            if format != "harmony-xml"
+            reply(format, ("f", {"nested": value})) for value in ([text], {text: 1}) if '"' not in text
         )
         if in_free_text:
-            yield from (reply(format, reasoning=text, answer="a"), reply(format, answer=text), text + "a")
+            yield from (reply(format, reasoning=text, answer="a") for _ in range(reasons(format)))
+            yield from (reply(format, answer=text), text + "a")
 
-    assert all(allows(compiled, longest_first(vocabulary, text)) for text in replies("a<<b> |> </s> <", True))
+    assert all(
+        allows(compiled, longest_first(vocabulary, text)) for text in replies("a<<b> |> </i> [x] <", True)
+    )
     for marker in MARKERS[format]:
         for text in replies(f"a<{marker}b", "rfl" not in marker):
             assert not allows(compiled, text.encode()), text
             assert not allows(compiled, longest_first(vocabulary, text)), text
-        assert allows(compiled, reply(format, ("f", {"free": marker[:-2]}), reasoning=marker[:-1]).encode())
+        assert allows(compiled, reply(format, ("f", {"free": marker[:-2]}), reasoning=marker[:-2]).encode())
 
 
 def test_json_inside_an_element_holds_no_marker():
@@ -181,35 +198,41 @@ def test_an_end_token_that_the_grammar_names_finishes_the_text():
 
 
 @each_format
-def test_strings_that_lose_values_are_warned_of(format):
-    definition = tool(
-        "f", {"a": {"enum": ["ok", "<|im_end|>"]}, "b": STRING | {"minLength": 50, "maxLength": 900}}
-    )
-    with pytest.warns(grammarc.GrammarWarning) as caught:
-        grammar = ToolCalls([definition], format=format).grammar
-    assert sorted("cannot hold <" in str(warning.message) for warning in caught) == [False, True]
-    accepted = [{"a": "ok"}, {"b": "b" * 50}]
-    for arguments in (*accepted, {"a": "<|im_end|>"}, {"b": "b" * 49}, {"b": "<" * 50}):
-        assert grammar.accepts(reply(format, ("f", arguments))) == (arguments in accepted)
+def test_a_listed_string_with_a_marker_is_left_out_with_a_warning(format):
+    with pytest.warns(grammarc.GrammarWarning, match="a listed string"):
+        grammar = tool_calls([tool("f", {"a": {"enum": ["ok", MARKERS[format][0]]}})], format).grammar
+    assert grammar.accepts(reply(format, ("f", {"a": "ok"})))
+    assert not grammar.accepts(reply(format, ("f", {"a": MARKERS[format][0]})))
 
 
-@pytest.mark.parametrize(
-    ("template", "format"),
-    [
-        (HARMONY_XML_TEMPLATE, "harmony-xml"),
-        ("<|channel|> <|constrain|>xml", "harmony"),
-        ('<tool_call>\n{"name": "{{ call.name }}"', "hermes"),
-        ("<tool_call>\n<function={{ call.name }}>", None),
-        ("<|im_start|>", None),
-        (None, None),
-    ],
-)
-def test_the_format_is_detected_from_the_template(template, format):
-    if format:
-        assert ToolCalls([CLOCK], chat_template=template).format == format
-    else:
-        with pytest.raises(grammarc.ArgumentError, match="name the format"):
-            ToolCalls([CLOCK], chat_template=template)
+@pytest.mark.parametrize("format", FIRST_FORMATS)
+@pytest.mark.parametrize("bounds", [(10, 400), (50, 900), (200, None)], ids=str)
+def test_a_long_string_may_hold_markup_but_no_marker(format, bounds):
+    least, most = bounds
+    definition = tool("f", {"a": STRING | {"minLength": least} | ({"maxLength": most} if most else {})})
+    grammar = tool_calls([definition], format).grammar
+    texts = {"a < b".ljust(least): True, "<b>x</b><td>".rjust(least): True, "<" * (least - 1): False}
+    for text, is_valid in (texts | {"<|im_end|>".center(least): False}).items():
+        assert grammar.accepts(reply(format, ("f", {"a": text}))) == is_valid, text
+
+
+def test_what_a_very_long_string_cannot_hold_is_warned_of():
+    with pytest.warns(grammarc.GrammarWarning, match=r"cannot hold .*<\|"):
+        grammar = tool_calls([tool("f", {"a": STRING | {"minLength": 3000}})], "hermes").grammar
+    assert grammar.accepts(reply("hermes", ("f", {"a": "a < b".ljust(3000)})))
+
+
+@each_format
+def test_free_form_arguments(format):
+    counts = tool("f", {"n": STRING}, additionalProperties=INTEGER)
+    assert accepts_call(format, counts, {"red apples": 3, "n": "3"})
+    assert not accepts_call(format, counts, {"apples": "x"}) and not accepts_call(format, tool("f"), {"a": 1})
+    assert accepts_call(format, tool("f", {"v": {"type": "object", "properties": {}}}), {"v": {"k": [1]}})
+
+
+def test_keys_that_a_tag_cannot_tell_apart_are_refused():
+    with pytest.raises(grammarc.GrammarError, match="cannot be told from 'a'"):
+        tool_calls([tool("f", {"a": STRING, 'a">b': STRING})], "minimax-m2")
 
 
 def test_other_ways_to_define_a_tool():
@@ -232,7 +255,11 @@ def test_other_ways_to_define_a_tool():
         ([tool("a\nb")], "/0/function/name", "one line"),
         ([tool("\ud800")], "/0/function/name", "one line"),
         ([tool("a<|end|>")], "/0/function/name", "marker"),
-        ([{"name": "f", "input_schema": {}}], "/0/input_schema", 'under "parameters"'),
+        ([{"name": "f", "argsSchema": {}}], "/0/argsSchema", 'under "parameters"'),
+        ([{"name": "f", "parameters": {}, "inputSchema": {}}], "/0/inputSchema", "keep one"),
+        ([{"name": "f", "inputSchema": {"type": "text"}}], "/0/inputSchema/type", "text"),
+        ([{"functionDeclarations": [], "googleSearch": {}}], "/0/googleSearch", "only functions"),
+        ([{"type": "custom", "custom": {"name": "f"}}], "/0/type", "custom"),
         ([{"name": "f", "parameters": []}], "/0/parameters", "JSON Schema object"),
         ([{"name": "f", "parameters": STRING}], "/0/parameters", "cannot be called"),
         ([CLOCK, tool("f", {"a": False}, ["a"])], "/1/function/parameters", "cannot be called"),
@@ -264,6 +291,10 @@ def test_faults_are_placed_in_lists_and_in_files(tools, pointer, words, tmp_path
         ([], {"choice": "required"}, "no tools"),
         ([CLOCK], {"choice": "clok"}, "did you mean 'clock'"),
         ([CLOCK], {"choice": ["clock"]}, "choice must be"),
+        ([CLOCK], {"choice": {"type": "allowed_tools", "allowed_tools": []}}, "must be written as"),
+        ([CLOCK], {"choice": {"type": "allowed_tools", "tools": [FORECAST]}}, "name of a tool"),
+        ([CLOCK], {"format": "llama3", "reasoning": "started"}, "has no reasoning"),
+        ([lambda: 1], {}, "has no name"),
         ([CLOCK], {"format": "xml"}, "unknown tool-call format"),
         ([CLOCK], {"parallel": "no"}, "True or False"),
         ([CLOCK], {"reasoning": True}, "reasoning must be"),

@@ -7,6 +7,7 @@ from functools import cache
 from itertools import pairwise
 from random import Random
 
+from grammarc.tools.formats.families import FORMATS
 from grammarc.tools.messages import add_up
 from grammarc.tools.tool_calls import ToolCalls
 from grammarc_fuzz.targets.target import Target, words
@@ -21,7 +22,13 @@ _PARAMETERS = {
     },
 }
 _TOOLS = [{"type": "function", "function": {"name": "f", "parameters": _PARAMETERS}}]
+_CALL = {
+    "id": "abcdefghi",
+    "function": {"name": "f", "arguments": {"s": "x", "u": None, "o": {"a": [1, "b"]}}},
+}
+_WITH_ELEMENTS = ("harmony-xml", "qwen3-coder", "glm", "deepseek-v3.2", "deepseek-v4", "minimax-m2")
 _REPLIES = [
+    *(each.write_calls([_CALL, _CALL]) for each in FORMATS.values()),
     "<|channel|>analysis<|message|>Hm.<|end|><|start|>assistant<|channel|>final<|message|>Yes.<|return|>",
     ' to=f<|channel|>analysis <|constrain|>xml<|message|><rfl:parameter name="s">\nx\n</rfl:parameter>\n'
     '<rfl:parameter name="n">\n3\n</rfl:parameter><|end|><|start|>assistant to=f<|channel|>analysis '
@@ -35,7 +42,7 @@ _REPLIES = [
 
 @cache
 def _parsers() -> list[ToolCalls]:
-    formats = [ToolCalls(_TOOLS, format=name) for name in ("harmony-xml", "harmony", "hermes")]
+    formats = [ToolCalls(_TOOLS, format=name) for name in FORMATS]
     return [*formats, ToolCalls(_TOOLS, format="hermes", reasoning="started")]
 
 
@@ -50,8 +57,8 @@ def _check(data: bytes) -> None:
         ]
         assert add_up([*deltas, *stream.close()]) == message, f"{parser.format} differs when cut at {cuts}"
         json.dumps(message)
-        for call in message["tool_calls"] if parser.format == "harmony-xml" else ():
-            # Only this format writes the JSON itself; the others pass on the model's.
+        for call in message["tool_calls"] if parser.format in _WITH_ELEMENTS else ():
+            # These write the JSON themselves; the others pass on the model's.
             assert call.get("open") or isinstance(json.loads(call["function"]["arguments"]), dict)
 
 
@@ -59,12 +66,9 @@ TOOLS = Target(
     _check,
     lambda: [reply.encode() for reply in _REPLIES],
     [
-        *words("<|channel|> <|message|> <|end|> <|start|> <|call|> <|return|> <|constrain|> <|im_end|> <|"),
-        *words(
-            "assistant analysis final commentary to= functions. xml json <think> </think> </rfl:parameter>"
-        ),
-        *words(r'<tool_call> </tool_call> "name" "arguments" "> { } [ ] " \ \ud800 : , NaN 1e999 null'),
-        b'<rfl:parameter name="',
+        *dict.fromkeys(marker.encode() for each in FORMATS.values() for marker in each.markers),
+        *words("assistant analysis final commentary to= functions. xml json <| True None ' ( ) ="),
+        *words(r'"name" "arguments" "> { } [ ] " \ \ud800 \x4 : , NaN 1e999 null'),
         b"\n",
         b" ",
     ],

@@ -18,7 +18,7 @@ A grammar that embeds JSON, such as that of a tool call, uses `JsonRules`:
     schema.members(member, separator)   # its objects in another notation, such as XML
     table.rules, table.warnings, table.imports   # complete for the expressions asked for so far
 
-`JsonRules(strings=...)` takes over the spelling of strings, for instance to keep markers out of them.
+`JsonRules(strings=..., keys=...)` takes over their spelling, as `framed` does to keep markers out of them.
 `Style(bare_integers=True)` rules out `1.0` for an integer.
 """
 

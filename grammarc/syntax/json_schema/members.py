@@ -58,11 +58,10 @@ class MemberLayout:
 
 
 def lay_out(
-    shape: ObjectShape, algebra: Algebra, limits: Limits, closed_objects: bool, keys_as_shapes: bool
+    shape: ObjectShape, algebra: Algebra, limits: Limits, closed: bool, keys_as_shapes: bool
 ) -> MemberLayout:
     """Keys that can have no value are left out. With `keys_as_shapes`, no slot has `SortedKeys`."""
     declared = _declared_order(shape)
-    closed = closed_objects and any(listing.sets_order for listing in shape.listings)
     needed = [
         *shape.required,
         *(name for clause in shape.clauses for name, demand in clause.named.items() if demand is TRUE),

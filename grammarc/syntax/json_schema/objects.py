@@ -33,7 +33,7 @@ from grammarc.syntax.json_schema.shapes import ArrayShape, ObjectShape, Span, li
 from grammarc.syntax.json_schema.spelling import repeated
 
 if TYPE_CHECKING:
-    from grammarc.syntax.json_schema.writer import ShapeWriter
+    from grammarc.syntax.json_schema.writer import Keys, ShapeWriter
 
 # Each floating key doubles the states that follow the ordered keys.
 _MAX_FLOATING = 4
@@ -95,24 +95,28 @@ def object_text(shape: ObjectShape, writer: ShapeWriter) -> Expression:
             return member_text(slot.keys, writer)
         if (value := writer.value(formula)) is NOTHING:
             return NOTHING
-        if isinstance(slot.keys, str):
-            return sequence(spelling.literal(slot.keys), spelling.colon, value)
-        return sequence(choice(*map(writer.shape, slot.keys)), spelling.colon, value)
+        return sequence(writer.keys(slot.keys), spelling.colon, value)
 
     notation = _Notation(member, spelling.comma, Text("}"), sequence(spelling.space, Text("}")))
     members = _ObjectGraph(shape, writer.layout(shape), notation, writer).text()
     return sequence(Text("{"), spelling.space, members)
 
 
-def listed_members(
+def outermost_members(
     shape: ObjectShape,
     writer: ShapeWriter,
-    member: Callable[[str, Formula], Expression],
+    member: Callable[[Keys, Formula], Expression],
     separator: Expression,
 ) -> Expression:
-    """The members of the objects that have only listed keys, in the caller's notation."""
-    notation = _Notation(lambda slot, formula: member(str(slot.keys), formula), separator)
-    return _ObjectGraph(shape, replace(writer.layout(shape), regions=[]), notation, writer).text()
+    """The members of the objects, in the caller's notation."""
+
+    def written(slot: Slot, formula: Formula) -> Expression:
+        assert not isinstance(slot.keys, SortedKeys), "only a writer with JSON's own strings makes those"
+        return member(slot.keys, formula)
+
+    return _ObjectGraph(
+        shape, writer.layout(shape, is_outermost=True), _Notation(written, separator), writer
+    ).text()
 
 
 class _ObjectGraph:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -48,6 +49,10 @@ class Style:
     unrolled_keys: int = 3
     # Integers are digits only, although since draft 6 `1.0` is an integer too.
     bare_integers: bool = False
+    # `True`, `False` and `None` will do too.
+    python_constants: bool = False
+    # With `closed_objects`, a tool that lists no parameters takes none, but a value with no keys takes any.
+    for_tools: bool = False
     # The most spaces and tabs after a line feed, where whitespace is flexible.
     max_indent: int = MAX_INDENT
 
@@ -95,6 +100,10 @@ class Spelling:
 
     def literal(self, text: str) -> Text:
         return Text(f'"{inside(text)}"')
+
+    def constant(self, value: bool | None) -> Expression:
+        python = Text(repr(value)) if self.style.python_constants else NOTHING
+        return choice(Text(json.dumps(value)), python)
 
     def character(self, ranges: Ranges) -> Expression:
         """One character of a string, which decodes to one of `ranges`."""

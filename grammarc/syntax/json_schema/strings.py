@@ -44,12 +44,16 @@ def quoted_strings(shape: StringShape, spelling: Spelling, limits: Limits) -> Ex
     return sequence(QUOTE, _counted(language, length, spelling.character), QUOTE)
 
 
-def raw_strings(shape: StringShape, limits: Limits) -> Expression:
-    """The strings themselves, with no quotes and no escapes."""
-    if shape.values is not None:
-        encodable = (value for value in sorted(shape.values) if Dfa.anything().matches(value))
+def raw_strings(
+    shape: StringShape, limits: Limits, character: Callable[[Ranges], Expression] = Characters
+) -> Expression:
+    """The strings themselves, with no quotes. Unless `character` spells them, they have no escapes either."""
+    if shape.values is None:
+        return _counted(*_language(shape, limits), character)
+    encodable = (value for value in sorted(shape.values) if Dfa.anything().matches(value))
+    if character is Characters:
         return choice(*(Text(value) if value else EMPTY for value in encodable))
-    return _counted(*_language(shape, limits), Characters)
+    return choice(*(sequence(*map(character, map(ranges_of, value))) for value in encodable))
 
 
 @remembered(256)

@@ -12,17 +12,17 @@ from grammarc.grammar.source import Source
 from grammarc.syntax.json_schema.documents import GivenDocuments, Library
 from grammarc.syntax.json_schema.formulas import Formula, Kinds, all_of
 from grammarc.syntax.json_schema.keywords import KIND_BY_TYPE, KeywordReader
-from grammarc.syntax.json_schema.objects import listed_members
+from grammarc.syntax.json_schema.objects import outermost_members
 from grammarc.syntax.json_schema.shapes import NumberShape, ObjectShape, Shape, StringShape
 from grammarc.syntax.json_schema.sources import TypeSource
 from grammarc.syntax.json_schema.spelling import RuleTable, Style
-from grammarc.syntax.json_schema.writer import ShapeWriter, StringWriter
+from grammarc.syntax.json_schema.writer import Keys, KeyWriter, ShapeWriter, StringWriter
 from grammarc_runtime.base.errors import GrammarWarning
 from grammarc_runtime.base.limits import Limits
 
 
 class JsonRules:
-    """`rules` holds all that the expressions handed out so far refer to, under names that start `json:`."""
+    """`rules` holds all that the expressions handed out so far refer to, under names that start `prefix`."""
 
     def __init__(
         self,
@@ -31,8 +31,11 @@ class JsonRules:
         limits: Limits,
         lenient: bool = False,
         strings: StringWriter | None = None,
+        keys: KeyWriter | None = None,
+        prefix: str = "json:",
     ) -> None:
-        self._writer = ShapeWriter(RuleTable("json:"), style, limits, lenient, strings)
+        self._writer = ShapeWriter(RuleTable(prefix), style, limits, lenient, strings, keys)
+        self.spelling = self._writer.spelling
         self._lenient = lenient
         self._readers: list[KeywordReader] = []
 
@@ -69,6 +72,8 @@ class ObjectView:
 
     properties: dict[str, SchemaView]
     required: frozenset[str]
+    others: list[SchemaView]
+    """The values of the other keys that it states, as by `additionalProperties`."""
 
 
 @dataclass(frozen=True)
@@ -84,13 +89,13 @@ class SchemaView:
         self._writer.table.make_bodies()
         return expression
 
-    def members(self, member: Callable[[str, SchemaView], Expression], separator: Expression) -> Expression:
-        """The valid objects that have only listed keys, as `member(key, value)`s with no braces.
+    def members(self, member: Callable[[Keys, SchemaView], Expression], separator: Expression) -> Expression:
+        """The valid objects, as `member(keys, value)`s with no braces.
 
         `member` gives NOTHING for a value that it cannot write.
         """
         options = [
-            listed_members(case, self._writer, lambda key, part: member(key, self._view(part)), separator)
+            outermost_members(case, self._writer, lambda key, part: member(key, self._view(part)), separator)
             for case in self._cases()
             if isinstance(case, ObjectShape)
         ]
@@ -122,10 +127,11 @@ class SchemaView:
         return [view for view in views if view.required <= view.properties.keys()]
 
     def _object(self, shape: ObjectShape) -> ObjectView:
-        layout = self._writer.layout(shape)
+        layout = self._writer.layout(shape, is_outermost=True)
         slots = layout.declared | layout.mentioned
         properties = {name: self._view(slot.value) for name, slot in slots.items()}
-        return ObjectView(properties, frozenset(shape.required))
+        others = [self._view(region.value) for region in layout.regions]
+        return ObjectView(properties, frozenset(shape.required), others)
 
     def _cases(self) -> tuple[Shape, ...]:
         return self._writer.algebra.cases(self._formula)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable
 from typing import TypeAlias, TypeVar
 
-from grammarc.grammar.expressions import NOTHING, Expression, Graph, Text, choice
+from grammarc.grammar.expressions import NOTHING, Expression, Graph, choice
 from grammarc.syntax.json_schema.algebra import Algebra
 from grammarc.syntax.json_schema.arrays import array_text
 from grammarc.syntax.json_schema.formulas import Formula, Gap
@@ -30,15 +30,25 @@ from grammarc_runtime.base.limits import Limits, limit_error
 State = TypeVar("State", bound=Hashable)
 StringWriter: TypeAlias = Callable[[StringShape], Expression | None]
 """Gives the text of a shape's strings, with their quotes, or None to leave that to the `ShapeWriter`."""
+Keys: TypeAlias = str | tuple[StringShape, ...]
+"""One listed key, or a set of unlisted ones."""
+KeyWriter: TypeAlias = Callable[[Keys], Expression]
 
 _STATES_PER_CASE = 25
 
 
 class ShapeWriter:
     def __init__(
-        self, table: RuleTable, style: Style, limits: Limits, lenient: bool, strings: StringWriter | None
+        self,
+        table: RuleTable,
+        style: Style,
+        limits: Limits,
+        lenient: bool,
+        strings: StringWriter | None,
+        keys: KeyWriter | None,
     ) -> None:
         self._strings = strings
+        self.keys = keys or self._json_keys
         self.table = table
         self.spelling = Spelling(table, style)
         self.limits = limits
@@ -62,8 +72,12 @@ class ShapeWriter:
         name = type(shape).__name__.removesuffix("Shape").lower()
         return self.table.shared(name, shape, lambda: self._body(shape))
 
-    def layout(self, shape: ObjectShape) -> MemberLayout:
-        closed = self.spelling.style.closed_objects
+    def layout(self, shape: ObjectShape, is_outermost: bool = False) -> MemberLayout:
+        style = self.spelling.style
+        listings = [listing.values for listing in shape.listings if listing.sets_order]
+        closed = style.closed_objects and (
+            is_outermost or any(listings) if style.for_tools else bool(listings)
+        )
         layout = lay_out(shape, self.algebra, self.limits, closed, keys_as_shapes=self._strings is not None)
         for gap in (*shape.gaps, *layout.gaps):
             self.report(gap)
@@ -119,14 +133,17 @@ class ShapeWriter:
         self.spend(len(edges))
         return Graph(tuple(edges), frozenset(at for at, state in enumerate(states) if accepts(state)))
 
+    def _json_keys(self, keys: Keys) -> Expression:
+        return self.spelling.literal(keys) if isinstance(keys, str) else choice(*map(self.shape, keys))
+
     def _body(self, shape: Shape) -> Expression:
         for gap in shape.gaps:
             self.report(gap)
         match shape:
             case NullShape():
-                return Text("null")
+                return self.spelling.constant(None)
             case BooleanShape():
-                return choice(*(Text("true" if value else "false") for value in sorted(shape.values)))
+                return choice(*map(self.spelling.constant, sorted(shape.values)))
             case NumberShape():
                 return number_text(shape, self.spelling.style.bare_integers, self.limits)
             case StringShape():

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections import ChainMap
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from grammarc.grammar import Grammar, Rule
 from grammarc.grammar.embedding import Embedding
 from grammarc.grammar.expressions import Expression
 from grammarc.grammar.source import Source
 from grammarc.syntax import gbnf, regex
-from grammarc.syntax.json_schema import GivenDocuments, JsonRules, Style, source_from_object
+from grammarc.syntax.json_schema import GivenDocuments, Style, source_from_object
+from grammarc.syntax.json_schema.notations import (
+    Arguments,
+)
 from grammarc.syntax.json_schema.sources import load_json
 from grammarc.syntax.json_schema.spelling import MAX_INDENT
 from grammarc.syntax.structural_tag.fields import Field
+from grammarc.syntax.structural_tag.schemas import ARGUMENTS_BY_STYLE, Schemas
 from grammarc_runtime.base.errors import GrammarError, GrammarWarning, Location
 from grammarc_runtime.base.limits import Limits
 
@@ -24,37 +27,31 @@ _REGEX_FLAGS = "(?as)"
 _SCHEMA_NAME = "<a tag's schema>"
 
 
-@dataclass
-class _Schemas:
-    """Those of one style, which share their rules for strings, numbers and the like."""
-
-    table: JsonRules
-    # A rule for each schema, in front of those of the table.
-    rules: ChainMap[str, Rule]
-    warnings_taken: int = 0
-
-
 class Contents:
     def __init__(self, limits: Limits, lenient: bool, documents: GivenDocuments | None) -> None:
         self._limits, self._lenient, self._documents = limits, lenient, documents
         self._embedding = Embedding()
-        self._by_style: dict[Style, _Schemas] = {}
+        self._by_style: dict[tuple[Style, Arguments | None, tuple[str, ...]], Schemas] = {}
 
     def within(self, host: Grammar) -> Grammar:
         """`host`, with the rules of all that was read."""
         return self._embedding.within(host)
 
-    def json_schema(self, format: Field) -> Expression:
-        if (style := format.get("style", "json")).text() != "json":
-            raise style.error(f'the style {style.value!r} is not supported; only "json" is')
-        if (excludes := format.get("excludes", [])).of_kind(list):
-            advice = "leave it empty, and keep those texts out with a pattern in the schema"
-            raise excludes.error(f"excludes is not supported in a json_schema; {advice}")
+    def json_schema(self, format: Field, excludes: tuple[str, ...]) -> Expression:
+        if (style := format.get("style", "json")).text() not in ARGUMENTS_BY_STYLE:
+            known = ", ".join(ARGUMENTS_BY_STYLE)
+            raise style.error(f"the style {style.value!r} is not supported; the styles are {known}")
         key_order = "any" if format.get("any_order", False).of_kind(bool) else "schema"
         spaces = format.get("max_whitespace_cnt", None)
         # The line feed counts too.
         max_indent = MAX_INDENT if spaces.value is None else min(spaces.count(least=1) - 1, MAX_INDENT)
-        return self.schema(format["json_schema"], replace(_STYLE, key_order=key_order, max_indent=max_indent))
+        layout = replace(_STYLE, key_order=key_order, max_indent=max_indent)
+        return self.schema(
+            format["json_schema"], layout, arguments=ARGUMENTS_BY_STYLE[style.value], excludes=excludes
+        )
+
+    def qwen_xml_parameter(self, format: Field) -> Expression:
+        return self.schema(format["json_schema"], _STYLE, arguments=ARGUMENTS_BY_STYLE["qwen_xml"])
 
     def schema_or_its_text(self, field: Field) -> Expression:
         if not isinstance(field.value, str):
@@ -65,22 +62,27 @@ class Contents:
             raise type(error)(*_in_text(error, field)) from None
         return self.schema(replace(field, value=value), _STYLE, is_text=True)
 
-    def schema(self, field: Field, style: Style, *, is_text: bool = False) -> Expression:
+    def schema(
+        self,
+        field: Field,
+        style: Style,
+        *,
+        is_text: bool = False,
+        arguments: Arguments | None = None,
+        excludes: tuple[str, ...] = (),
+    ) -> Expression:
         if not isinstance(field.value, bool):
             field.of_kind(dict)
-        if style not in self._by_style:
-            table = JsonRules(style, limits=self._limits, lenient=self._lenient)
-            self._by_style[style] = _Schemas(table, ChainMap({}, table.rules))
-        schemas = self._by_style[style]
+        if (key := (style, arguments, excludes)) not in self._by_style:
+            self._by_style[key] = Schemas(*key, self._limits, self._lenient)
+        schemas = self._by_style[key]
         try:
             source = source_from_object(field.value, name=_SCHEMA_NAME, limits=self._limits)
-            body = schemas.table.add(source, self._documents).expression()
+            body = schemas.written(schemas.table.add(source, self._documents))
         except GrammarError as error:
             raise type(error)(*_in_schema(error, field, is_text)) from None
         schemas.rules[root := f"schema {len(schemas.rules.maps[0])}"] = Rule(body, "schema")
-        new = schemas.table.warnings[schemas.warnings_taken :]
-        schemas.warnings_taken += len(new)
-        warnings = tuple(GrammarWarning(*_in_schema(warning, field, is_text)) for warning in new)
+        warnings = tuple(GrammarWarning(*_in_schema(each, field, is_text)) for each in schemas.new_warnings())
         grammar = Grammar(schemas.rules, root, "json-schema", source, warnings, schemas.table.imports)
         return self._embedding.add(grammar)
 

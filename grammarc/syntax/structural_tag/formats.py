@@ -32,7 +32,6 @@ from grammarc_runtime.base.suggestions import did_you_mean
 _Ends: TypeAlias = tuple[str, ...]
 
 _UNSUPPORTED = {
-    "qwen_xml_parameter": 'use json_schema with the style "json"',
     "any_tokens": "use any_text",
     "exclude_token": "use a regex, or !<token> in a grammar",
     "token_triggered_tags": "use triggered_tags, whose triggers may spell control tokens",
@@ -219,8 +218,12 @@ _TYPES: dict[str, tuple[Callable[[FormatReader, Field, _Ends], Expression], str]
     "token": (lambda _, field, __: _token(field["token"]), "token"),
     "any_text": (FormatReader._any_text, "excludes max_chars max_tokens"),
     "json_schema": (
-        lambda reader, field, _: reader._contents.json_schema(field),
+        lambda reader, field, _: reader._contents.json_schema(field, _excludes(field)),
         "json_schema style any_order max_whitespace_cnt excludes",
+    ),
+    "qwen_xml_parameter": (
+        lambda reader, field, _: reader._contents.qwen_xml_parameter(field),
+        "json_schema",
     ),
     "regex": (lambda reader, field, _: reader._contents.regex(field), "pattern"),
     "grammar": (lambda reader, field, _: reader._contents.grammar(field), "grammar syntax"),

@@ -3,41 +3,38 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import Any, ClassVar
+from collections.abc import Sequence
 
 from grammarc.grammar.expressions import Expression
-from grammarc.tools.messages import Output, Reader
-from grammarc.tools.parts import Parts
+from grammarc.tools.messages import MessageStream, Output
+from grammarc.tools.parts import Expected, Parts
+from grammarc_runtime.templates.messages import Call
+from grammarc_runtime.templates.template import USUAL_IDS
+from grammarc_runtime.templates.thinking import Thinking
 
 
 class Format(ABC):
-    """The reply to one request. It keeps what its readers need, and nothing of `parts`."""
+    name: str
+    markers: tuple[str, ...]
+    endings: tuple[str, ...]
+    """The markers that end a turn."""
+    thinking: Thinking | None
+    signs: tuple[str, ...]
+    """A template that writes no calls is taken to use this format if it holds all of these."""
+    id_form: str = USUAL_IDS
 
-    name: ClassVar[str]
-    # Each marker has one `<`, at its start, and none begins another. Readers are given them whole.
-    markers: ClassVar[tuple[str, ...]]
-    # A prompt that ends with this has begun the model's reasoning.
-    reasoning_opening: ClassVar[str]
-
-    reply: Expression
-
-    @abstractmethod
-    def __init__(self, parts: Parts) -> None:
-        """Set `reply` to the model's whole output."""
-
-    @classmethod
-    def kept_out_of_values(cls) -> tuple[str, ...]:
-        return cls.markers
-
-    @staticmethod
-    @abstractmethod
-    def is_used_by(chat_template: str) -> bool: ...
-
-    @staticmethod
-    @abstractmethod
-    def write_call(name: str, arguments: Mapping[str, Any]) -> str:
-        """A call as the model writes it, for chat templates that know nothing of tools."""
+    @property
+    def kept_out_of_values(self) -> tuple[str, ...]:
+        # The quote that ends a JSON string would complete a marker that ends in one.
+        return tuple(marker.removesuffix('"') for marker in self.markers)
 
     @abstractmethod
-    def reader(self, output: Output) -> Reader: ...
+    def reply(self, parts: Parts) -> Expression:
+        """The model's whole output."""
+
+    @abstractmethod
+    def stream(self, output: Output, expected: Expected) -> MessageStream: ...
+
+    @abstractmethod
+    def write_calls(self, calls: Sequence[Call]) -> str:
+        """As the model writes them, for chat templates that cannot."""

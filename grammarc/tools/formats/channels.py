@@ -9,10 +9,12 @@ from __future__ import annotations
 from abc import abstractmethod
 from collections.abc import Collection
 
-from grammarc.grammar.expressions import EMPTY, NOTHING, Expression, Repeat, choice, optional, sequence
-from grammarc.tools.marker_free import not_starting_with
+from grammarc.grammar.expressions import EMPTY, NOTHING, Expression, Repeat, Text, choice, optional, sequence
+from grammarc.syntax.json_schema.framed import marker
+from grammarc.syntax.json_schema.marker_free import not_starting_with
 from grammarc.tools.messages import Field, Output, Reader
-from grammarc.tools.parts import Parts, marker
+from grammarc.tools.parts import Parts
+from grammarc_runtime.templates.thinking import Thinking
 
 START, CHANNEL, CONSTRAIN, MESSAGE = "<|start|>", "<|channel|>", "<|constrain|>", "<|message|>"
 END, CALL, RETURN = "<|end|>", "<|call|>", "<|return|>"
@@ -21,6 +23,8 @@ MARKERS = (START, CHANNEL, CONSTRAIN, MESSAGE, *ENDINGS)
 REASONING = f"{CHANNEL}analysis{MESSAGE}"
 RECIPIENT = " to="
 _ROLE = "assistant"
+_FINAL = f"{CHANNEL}final"
+THINKING = Thinking(REASONING, END + START + _ROLE)
 
 
 def reply_of(parts: Parts, call: Expression, preamble_header: Expression = NOTHING) -> Expression:
@@ -28,16 +32,16 @@ def reply_of(parts: Parts, call: Expression, preamble_header: Expression = NOTHI
     request, text = parts.request, parts.free_text(MARKERS)
     next_message = marker(END + START + _ROLE)
     endings = []
+    preamble = NOTHING if request.must_call else sequence(preamble_header, text, next_message)
     if request.tools:
-        preamble = NOTHING if request.must_call else sequence(preamble_header, text, next_message)
         endings.append(sequence(optional(preamble), parts.calls(call, next_message), marker(CALL)))
     plain: Expression = NOTHING
     if not request.must_call:
         answer = parts.answer()
-        constraint = EMPTY if answer is None else optional(marker(f" {CONSTRAIN}json"))
-        endings.append(
-            sequence(marker(f"{CHANNEL}final"), constraint, marker(MESSAGE), answer or text, marker(RETURN))
-        )
+        constraint = optional(sequence(optional(Text(" ")), marker(f"{CONSTRAIN}json")))
+        # A preamble is content too, so there is none before a response that must be JSON.
+        header = (optional(preamble), marker(_FINAL)) if answer is None else (marker(_FINAL), constraint)
+        endings.append(sequence(*header, marker(MESSAGE), answer or text, marker(RETURN)))
         if answer is None and request.reasoning != "started":
             # Text that began like a call's header would let the model name any tool.
             plain = sequence(parts.free_text(MARKERS, not_starting_with(RECIPIENT)), optional(marker(RETURN)))
@@ -114,6 +118,11 @@ class ChannelReader(Reader):
         self._end_message(finished=False)
 
     def _open_section(self, marker: str) -> None:
+        if marker == CHANNEL and CHANNEL in self._header:
+            # gpt-oss may write a stray `<|channel|>commentary` first. Only a tool that it names counts.
+            _, found, recipient = "".join(self._header.pop(CHANNEL)).partition(RECIPIENT)
+            if found and recipient.strip() != _ROLE:
+                self._header[""] = [found, recipient]
         self._section, self._may_be_plain = self._header.setdefault(marker, []), False
 
     def _part(self, marker: str) -> str:
@@ -129,7 +138,11 @@ class ChannelReader(Reader):
 
     def _recipient(self) -> str | None:
         """It follows the role or the channel, and may itself be followed by the type of the body."""
-        for section, body_type in ((self._part("") + self._part(START), ""), (self._part(CHANNEL), " json")):
+        bare_type = "" if CONSTRAIN in self._header else " json"
+        for section, body_type in (
+            (self._part("") + self._part(START), ""),
+            (self._part(CHANNEL), bare_type),
+        ):
             _, found, rest = f" {section}".replace("\n", " ").partition(RECIPIENT)
             if found:
                 names = (rest.removesuffix(body_type), rest.strip())

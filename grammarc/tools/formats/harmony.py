@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
 
-from grammarc.grammar.expressions import Text, choice, optional, sequence
+from grammarc.grammar.expressions import EMPTY, Expression, Text, choice, optional, sequence
+from grammarc.syntax.json_schema.framed import marker
+from grammarc.syntax.json_schema.notations import Members
 from grammarc.tools.formats import channels
 from grammarc.tools.formats.base import Format
 from grammarc.tools.formats.channels import CALL, CHANNEL, CONSTRAIN, MESSAGE, RECIPIENT
-from grammarc.tools.messages import Output, Reader
-from grammarc.tools.parts import Parts, marker
-from grammarc.tools.typed_arguments import to_json
+from grammarc.tools.messages import MessageStream, Output
+from grammarc.tools.parts import Expected, Parts
+from grammarc_runtime.templates.messages import Call, to_json
 
 _NAMESPACE = "functions."
 _COMMENTARY = f"{CHANNEL}commentary"
@@ -20,37 +21,40 @@ _COMMENTARY = f"{CHANNEL}commentary"
 class Harmony(Format):
     name = "harmony"
     markers = channels.MARKERS
-    reasoning_opening = channels.REASONING
+    endings = channels.ENDINGS
+    thinking = channels.THINKING
+    signs = (CHANNEL,)
 
-    def __init__(self, parts: Parts) -> None:
-        self._recipients = {_NAMESPACE + tool.name for tool in parts.request.tools}
-        self._in_reasoning = parts.request.reasoning == "started"
-        commentary = marker(_COMMENTARY)
-        body_type = sequence(Text(" "), optional(marker(CONSTRAIN)), marker(f"json{MESSAGE}"))
+    def reply(self, parts: Parts) -> Expression:
+        channel = choice(marker(_COMMENTARY), marker(f"{CHANNEL}analysis"))
+        body_type = choice(Text(" json"), sequence(optional(Text(" ")), marker(f"{CONSTRAIN}json")))
         # The recipient comes before the channel or after it. Shared ends keep each tool's part small.
-        channel_first = parts.shared("header", 0, body_type)
-        channel_last = parts.shared("header", 1, sequence(commentary, body_type))
-        arguments = {tool.name: parts.json_arguments(tool) for tool in parts.request.tools}
-        calls = (
-            sequence(
-                before,
-                Text(RECIPIENT + _NAMESPACE),
-                choice(*(sequence(Text(name), after, text) for name, text in arguments.items())),
+        channel_first = parts.shared("header", 0, sequence(optional(body_type), marker(MESSAGE)))
+        channel_last = parts.shared("header", 1, sequence(channel, channel_first))
+        # Without a type after it, the end of such a name would be taken for one.
+        typed = sequence(body_type, marker(MESSAGE))
+        arguments = {tool.name: parts.arguments(tool, Members(), marker) for tool in parts.request.tools}
+
+        def calls(before: Expression, after: Expression) -> Expression:
+            named = (
+                sequence(Text(name), typed if before is channel and name.endswith(" json") else after, text)
+                for name, text in arguments.items()
             )
-            for before, after in ((Text(""), channel_last), (commentary, channel_first))
+            return sequence(before, Text(RECIPIENT + _NAMESPACE), choice(*named))
+
+        call = choice(calls(EMPTY, channel_last), calls(channel, channel_first))
+        return channels.reply_of(parts, call, marker(_COMMENTARY + MESSAGE))
+
+    def stream(self, output: Output, expected: Expected) -> MessageStream:
+        recipients = {_NAMESPACE + name for name in expected.signatures}
+        return MessageStream(_Reader(output, recipients, expected.in_reasoning), output, self.markers)
+
+    def write_calls(self, calls: Sequence[Call]) -> str:
+        return "\n".join(
+            f"{RECIPIENT}{_NAMESPACE}{each['name']}{_COMMENTARY} json"
+            f"{MESSAGE}{to_json(each['arguments'])}{CALL}"
+            for each in (call["function"] for call in calls)
         )
-        self.reply = channels.reply_of(parts, choice(*calls), marker(_COMMENTARY + MESSAGE))
-
-    @staticmethod
-    def is_used_by(chat_template: str) -> bool:
-        return CHANNEL in chat_template
-
-    @staticmethod
-    def write_call(name: str, arguments: Mapping[str, Any]) -> str:
-        return f"{RECIPIENT}{_NAMESPACE}{name}{_COMMENTARY} json{MESSAGE}{to_json(arguments)}{CALL}"
-
-    def reader(self, output: Output) -> Reader:
-        return _Reader(output, self._recipients, self._in_reasoning)
 
 
 class _Reader(channels.ChannelReader):

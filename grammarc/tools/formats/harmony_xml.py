@@ -2,71 +2,59 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
+from collections.abc import Mapping, Sequence
 
-from grammarc.grammar.expressions import EMPTY, Expression, Text, choice, optional, sequence
-from grammarc.syntax.json_schema import SchemaView
-from grammarc.tools.definitions import is_one_line
+from grammarc.grammar.expressions import Expression, Text, choice, optional, sequence
+from grammarc.syntax.json_schema.framed import marker
+from grammarc.syntax.json_schema.notations import Elements
 from grammarc.tools.formats import channels
 from grammarc.tools.formats.base import Format
 from grammarc.tools.formats.channels import CALL, CHANNEL, CONSTRAIN, MESSAGE, RECIPIENT
-from grammarc.tools.messages import Output, Reader
-from grammarc.tools.parts import Parts, marker
-from grammarc.tools.typed_arguments import Signature, TypedArguments, is_ambiguous, to_json
-from grammarc_runtime.base.errors import GrammarError
+from grammarc.tools.formats.writing import written_arguments
+from grammarc.tools.messages import MessageStream, Output
+from grammarc.tools.parts import Expected, Parts
+from grammarc.tools.typed_arguments import Signature, TypedArguments
+from grammarc_runtime.templates.messages import Call
 
 _OPEN, _NAME_END, _CLOSE = '<rfl:parameter name="', '">', "</rfl:parameter>"
+_ELEMENTS = Elements(_OPEN, f"{_NAME_END}\n", f"\n{_CLOSE}\n")
 _HEADER_END = f"{CHANNEL}analysis {CONSTRAIN}xml{MESSAGE}"
 
 
 class HarmonyXml(Format):
     name = "harmony-xml"
     markers = (*channels.MARKERS, _OPEN, _CLOSE)
-    reasoning_opening = channels.REASONING
+    endings = channels.ENDINGS
+    thinking = channels.THINKING
+    signs = (CHANNEL, f"{CONSTRAIN}xml", "rfl:parameter")
 
-    def __init__(self, parts: Parts) -> None:
-        closing = sequence(marker(f"\n{_CLOSE}"), optional(Text("\n")))
-        shared_closing = parts.shared("closing", None, closing)
-
-        def element(name: str, value: SchemaView) -> Expression:
-            if not is_one_line(name):
-                raise GrammarError(f"the argument {name!r} cannot be named in a tag; rename it")
-            other_types = sequence(value.without_strings().expression(), shared_closing)
-            values = choice(parts.raw_strings(value, closing), other_types)
-            return sequence(marker(_OPEN), Text(f"{name}{_NAME_END}\n"), values)
-
+    def reply(self, parts: Parts) -> Expression:
         header_end = parts.shared("header", None, marker(_HEADER_END))
-        calls, self._signatures = [], {}
-        for tool in parts.request.tools:
-            calls.append(sequence(Text(tool.name), header_end, parts.arguments(tool, element, EMPTY)))
-            signature = Signature(parts.argument_types(tool))
-            if any(map(is_ambiguous, signature.types.values())):
-                signature = replace(signature, as_json=parts.grammar_of(parts.json_arguments(tool)))
-            self._signatures[tool.name] = signature
-        self._in_reasoning = parts.request.reasoning == "started"
-        self.reply = channels.reply_of(parts, sequence(Text(RECIPIENT), choice(*calls)))
-
-    @classmethod
-    def kept_out_of_values(cls) -> tuple[str, ...]:
-        # The quote that ends a JSON string would complete the opening tag.
-        return (*channels.MARKERS, _OPEN.removesuffix('"'), _CLOSE)
-
-    @staticmethod
-    def is_used_by(chat_template: str) -> bool:
-        return all(part in chat_template for part in (CHANNEL, f"{CONSTRAIN}xml", "rfl:parameter"))
-
-    @staticmethod
-    def write_call(name: str, arguments: Mapping[str, Any]) -> str:
-        elements = (
-            f"{_OPEN}{key}{_NAME_END}\n{value if isinstance(value, str) else to_json(value)}\n{_CLOSE}"
-            for key, value in arguments.items()
+        calls = (
+            sequence(Text(tool.name), header_end, parts.arguments(tool, _ELEMENTS, _markup))
+            for tool in parts.request.tools
         )
-        return RECIPIENT + name + _HEADER_END + "\n".join(elements) + CALL
+        return channels.reply_of(parts, sequence(Text(RECIPIENT), choice(*calls)))
 
-    def reader(self, output: Output) -> Reader:
-        return _Reader(output, self._signatures, self._in_reasoning)
+    def stream(self, output: Output, expected: Expected) -> MessageStream:
+        return MessageStream(
+            _Reader(output, expected.signatures, expected.in_reasoning), output, self.markers
+        )
+
+    def write_calls(self, calls: Sequence[Call]) -> str:
+        return "\n".join(
+            RECIPIENT
+            + each["name"]
+            + _HEADER_END
+            + written_arguments(each["arguments"], _ELEMENTS)[:-1]
+            + CALL
+            for each in (call["function"] for call in calls)
+        )
+
+
+def _markup(text: str) -> Expression:
+    """The line break after an element is optional."""
+    return sequence(marker(text[:-1]), optional(Text("\n"))) if text.endswith("\n") else marker(text)
 
 
 class _Reader(channels.ChannelReader):

@@ -7,30 +7,27 @@ control tokens that remain, and the pieces between are restored and tokenized as
 
 from __future__ import annotations
 
-import json
 import re
 import secrets
 from collections.abc import Mapping, Sequence
-from datetime import datetime
-from typing import Any, NoReturn
+from typing import Any
 
 from grammarc_runtime.base.errors import ArgumentError, ModelError
-from grammarc_runtime.base.extras import import_extra
 from grammarc_runtime.llama.tokenizer import Tokenizer, utf8
 from grammarc_runtime.search.backend import Tokens
 from grammarc_runtime.sources.chat_templates import chosen_template, templates_in_metadata
-
-_EXAMPLE = '{"role": "user", "content": "Hello"}'
-# Templates mark the assistant's turns with this tag of the transformers library, for training only.
-_GENERATION_TAG = re.compile(r"(\{%[-+]?\s*)(end)?generation(\s*[-+]?%\})")
+from grammarc_runtime.templates.adaptations import CallWriter, calls_as_json
+from grammarc_runtime.templates.fitting import fitted
+from grammarc_runtime.templates.messages import checked_messages
+from grammarc_runtime.templates.sandbox import TemplateFailure
+from grammarc_runtime.templates.template import template_of
 
 
 class ChatRenderer:
     def __init__(self, metadata: Mapping[str, str], tokenizer: Tokenizer) -> None:
         self._sources = templates_in_metadata(metadata, "the model")
         self._tokenizer = tokenizer
-        self._templates: dict[str, Any] = {}
-        self._control = dict(tokenizer.vocabulary.special_tokens)
+        self._control = tokenizer.markup_tokens
         longest_first = sorted(self._control, key=len, reverse=True)
         self._spelled = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
         self._longest = max(map(len, longest_first), default=0)
@@ -44,40 +41,50 @@ class ChatRenderer:
         return chosen_template(self._sources, with_tools=with_tools)
 
     def render_chat(
-        self, messages: Sequence[Mapping[str, Any]], tools: Sequence[Any] | None = None, **variables: Any
+        self,
+        messages: Sequence[Any],
+        tools: Sequence[Any] = (),
+        write_calls: CallWriter = calls_as_json,
+        **variables: Any,
     ) -> Tokens:
-        """The prompt for the assistant's next turn. `variables` go to the template too."""
-        given = {**variables, "messages": _checked_messages(messages), "tools": tools or None}
-        try:
-            given = self._escape(given)
-        except RecursionError:
-            raise ArgumentError(
-                "the messages or tools are nested too deeply, or contain themselves"
-            ) from None
-        text = self._render(self.template_source(with_tools=bool(tools)), given)
-        return self._tokenizer.with_start(self._tokenize(text))
+        """The prompt for the assistant's next turn. `variables` go to the template too.
 
-    def _render(self, source: str | None, variables: dict[str, Any]) -> str:
-        if source is None:
-            raise ModelError(
-                "the model has no chat template; give the prompt as raw text (a str, or --raw on the command)"
-            )
-        environment = _environment()
+        `write_calls` serves if the template cannot write calls, or list tools, itself.
+        """
         spell = self._tokenizer.vocabulary.decode
         start, end = self._tokenizer.start_token, self._tokenizer.end_token
-        defaults = {
-            "add_generation_prompt": True,
+        ends = {
             "bos_token": "" if start is None else spell([start]),
             "eos_token": "" if end is None else spell([end]),
         }
         try:
-            if source not in self._templates:
-                plain = _GENERATION_TAG.sub(lambda m: m[1] + ("endif" if m[2] else "if true") + m[3], source)
-                self._templates[source] = environment.from_string(plain)
-            return str(self._templates[source].render(defaults | variables))
-        except Exception as error:  # A template is a program, and can raise anything.
-            problem = self._restore(str(error)) or type(error).__name__
+            history, tools, variables = self._escape([checked_messages(messages), tools, variables])
+            if (source := self.template_source(with_tools=bool(tools))) is None:
+                raise ModelError(
+                    "the model has no chat template; "
+                    "give the prompt as raw text (a str, or --raw on the command)"
+                )
+            template = template_of(source)
+            history, tools = fitted(template, history, tools, write_calls)
+            text = template.render(history, tools, **ends, **variables)
+        except RecursionError:
+            raise ArgumentError(
+                "the messages or tools are nested too deeply, or contain themselves"
+            ) from None
+        except TemplateFailure as failure:
+            problem = self._restore(str(failure))
             raise ModelError(f"the model's chat template failed on these messages: {problem}") from None
+        return self._tokenizer.with_start(self._tokenize(text))
+
+    def continuation(self, markup: str) -> Tokens:
+        """Our own text, with its control tokens, to follow other tokens."""
+        tokens: list[int] = []
+        for place, part in enumerate(re.split(f"({self._spelled.pattern})", markup)):
+            if place % 2:
+                tokens.append(self._control[part])
+            elif part:
+                tokens += self._tokenizer.continuation(part.encode()) or self._tokenizer.plain(part.encode())
+        return tuple(tokens)
 
     def _escape(self, value: Any) -> Any:
         if isinstance(value, str):
@@ -118,54 +125,3 @@ class ChatRenderer:
             tokens += [*self._tokenizer.plain(between.rstrip() if strip_end else between), *control]
             start, strip_start = found.end() if found else len(text), strip_next
         return tuple(tokens)
-
-
-def _checked_messages(messages: Any) -> list[dict[str, Any]]:
-    if isinstance(messages, str | bytes) or not isinstance(messages, Sequence) or not messages:
-        raise ArgumentError(f"messages must be a non-empty list, such as [{_EXAMPLE}]")
-    checked = []
-    for number, message in enumerate(messages, 1):
-        if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
-            raise ArgumentError(f"message {number} must be a dict with a role, such as {_EXAMPLE}")
-        if "content" not in message and not message.get("tool_calls"):
-            raise ArgumentError(f"message {number} has no content; write it as {_EXAMPLE}")
-        checked.append({**message, "content": _text_of(message.get("content"), number)})
-    return checked
-
-
-def _text_of(content: Any, number: int) -> str:
-    if content is None or isinstance(content, str):
-        return content or ""
-    if isinstance(content, list | tuple) and all(
-        isinstance(part, Mapping) and isinstance(part.get("text"), str) for part in content
-    ):
-        return "".join(part["text"] for part in content)
-    raise ArgumentError(f"the content of message {number} must be a string or a list of text parts")
-
-
-def _environment() -> Any:
-    """The settings and helpers that templates are written for, which are those of transformers."""
-    environment = import_extra("jinja2.sandbox").ImmutableSandboxedEnvironment(
-        trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]
-    )
-    environment.filters["tojson"] = _to_json
-    environment.globals["raise_exception"] = _refuse
-    environment.globals["strftime_now"] = lambda layout: datetime.now().strftime(layout)
-    return environment
-
-
-def _to_json(
-    value: Any,
-    ensure_ascii: bool = False,
-    indent: int | None = None,
-    separators: tuple[str, str] | None = None,
-    sort_keys: bool = False,
-) -> str:
-    """Jinja's own filter escapes HTML, which no model was trained on."""
-    return json.dumps(
-        value, ensure_ascii=ensure_ascii, indent=indent, separators=separators, sort_keys=sort_keys
-    )
-
-
-def _refuse(message: str) -> NoReturn:
-    raise ValueError(message)

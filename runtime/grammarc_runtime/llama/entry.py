@@ -8,6 +8,7 @@ from typing import Any, Unpack
 from grammarc_runtime.base.arguments import whole_number
 from grammarc_runtime.base.errors import ArgumentError
 from grammarc_runtime.llama.model import Model, Prompt, checked_model
+from grammarc_runtime.llama.starts import start_of
 from grammarc_runtime.masks.compiled import CompiledGrammar
 from grammarc_runtime.search.backend import Steps
 from grammarc_runtime.search.many import DEFAULT_PARALLEL, Searches
@@ -25,7 +26,8 @@ def generate(
     tokens, or BudgetError is raised before any decoding. One that is `forced` may be made up.
     """
     settings = checked_settings(options)
-    return run_search(checked_model(model).scheduler, grammar, model.prompt_tokens(prompt), settings)
+    start = start_of(checked_model(model), grammar, prompt, settings)
+    return run_search(model.scheduler, grammar, start, settings)
 
 
 def generate_many(
@@ -48,7 +50,8 @@ def stream(
 ) -> Stream:
     """`generate` for one greedy or sampled text, which is yielded in pieces as it is produced."""
     settings = checked_settings(options)
-    return Stream(checked_model(model).scheduler, grammar, model.prompt_tokens(prompt), settings)
+    start = start_of(checked_model(model), grammar, prompt, settings)
+    return Stream(model.scheduler, grammar, start, settings)
 
 
 def settings_for_many(options: Mapping[str, Any]) -> Settings:
@@ -71,6 +74,6 @@ def search_many(
     plant_tree(model.backend, grammar, (0,), settings)
 
     def search(prompt: Prompt) -> Steps[list[Result]]:
-        return start_search(model.backend, grammar, model.prompt_tokens(prompt), settings)
+        return start_search(model.backend, grammar, start_of(model, grammar, prompt, settings), settings)
 
     return Searches(model.scheduler, search, prompts, whole_number("parallel", parallel, 1))

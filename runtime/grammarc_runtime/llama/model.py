@@ -141,8 +141,8 @@ class Model:
     def chat_renderer(self) -> ChatRenderer:
         return ChatRenderer(self._llm.metadata, self.backend.tokenizer)
 
-    def prompt_tokens(self, prompt: Prompt) -> Tokens:
-        """Raw text, chat messages, or token ids, which are taken as they are."""
+    def prompt_tokens(self, prompt: Prompt, **variables: Any) -> Tokens:
+        """Raw text, token ids, which are taken as they are, or messages, whose template gets `variables`."""
         given: Any = prompt
         if isinstance(given, str):
             return self.backend.tokenizer.raw_prompt(given)
@@ -153,7 +153,7 @@ class Model:
             )
         if isinstance(given[0], int | np.integer):
             return tuple(token_id(token, len(self.vocabulary)) for token in given)
-        return self.chat_renderer.render_chat(given)
+        return self.chat_renderer.render_chat(given, **variables)
 
 
 def checked_model(model: object) -> Model:

@@ -12,6 +12,7 @@ from grammarc_runtime.base.extras import import_extra
 from grammarc_runtime.llama.context import check_open
 from grammarc_runtime.llama.log import quiet_log
 from grammarc_runtime.search.backend import Tokens
+from grammarc_runtime.sources.token_table import looks_like_control
 from grammarc_runtime.tokens.vocabulary import Vocabulary
 
 # Put before a continuation, to take the space that SentencePiece adds at the start of a text. The first
@@ -66,11 +67,25 @@ class Tokenizer:
             return (self.start_token, *tokens)
         return tokens or (self.vocabulary.end_tokens[0] if self.start_token is None else self.start_token,)
 
+    @cached_property
+    def markup_tokens(self) -> dict[str, int]:
+        """What a message must not be able to write: control tokens, and added ones that look like them."""
+        texts = (
+            (piece.decode(errors="replace"), token)
+            for token, piece in enumerate(self.vocabulary.pieces)
+            if piece.startswith((b"<", b"["))
+        )
+        added = self._library.LLAMA_TOKEN_ATTR_USER_DEFINED
+        alike = {
+            text: token for text, token in texts if looks_like_control(text) and self._flags(token) & added
+        }
+        return alike | dict(self.vocabulary.special_tokens)
+
     def plain(self, text: bytes) -> Tokens:
         """Never gives a control token, even one that llama.cpp takes for text."""
         tokens: list[int] = []
         for token in self._tokenize(text, special=False):
-            spelling = self.vocabulary.spellings.get(token)
+            spelling = self._markup_spellings.get(token)
             if spelling is not None and len(spelling) > 1 and spelling in text:
                 characters = spelling.decode(errors="replace")
                 for half in (characters[0], characters[1:]):
@@ -99,11 +114,19 @@ class Tokenizer:
 
     def strips_whitespace(self, token: int) -> tuple[bool, bool]:
         """Whether a control token swallows the whitespace before it, and after it."""
+        flags, library = self._flags(token), self._library
+        return bool(flags & library.LLAMA_TOKEN_ATTR_LSTRIP), bool(flags & library.LLAMA_TOKEN_ATTR_RSTRIP)
+
+    def _flags(self, token: int) -> int:
         with self._lock:
             self.check_open()
-            flags = self._library.llama_vocab_get_attr(self._vocab, token)
-        library = self._library
-        return bool(flags & library.LLAMA_TOKEN_ATTR_LSTRIP), bool(flags & library.LLAMA_TOKEN_ATTR_RSTRIP)
+            return int(self._library.llama_vocab_get_attr(self._vocab, token))
+
+    @cached_property
+    def _markup_spellings(self) -> dict[int, bytes]:
+        return {
+            token: text.encode() for text, token in self.markup_tokens.items()
+        } | self.vocabulary.spellings
 
     def _tokenize(self, text: bytes, *, special: bool) -> Tokens:
         if (character := self._unspellable(text.decode())) is not None:

@@ -59,7 +59,9 @@ def _check_tokens(compiled: Vocabulary, model: Vocabulary, symbols: np.typing.ND
         if token >= len(model):
             raise mismatch(token, piece or spelling or "in use", "missing")
         if piece != (theirs := model.token_bytes(token)):
-            if theirs or token not in control or model.spellings.get(token, piece) != piece:
+            if theirs and _are_alike(spelling, theirs):
+                continue  # The grammar keeps it out of the text, which is the safer reading.
+            if theirs or token not in control or not _are_alike(model.spellings.get(token, piece), piece):
                 raise mismatch(
                     token, piece or "a control token", theirs or model.spellings.get(token, "unused")
                 )
@@ -67,6 +69,11 @@ def _check_tokens(compiled: Vocabulary, model: Vocabulary, symbols: np.typing.ND
         elif spelling and model.spellings.get(token, spelling) != spelling and symbols[token] != NO_CLASS:
             raise mismatch(token, spelling, model.spellings[token])
     return no_longer_text
+
+
+def _are_alike(spelling: bytes | None, piece: bytes) -> bool:
+    """Whether they are one token, as control and as text. SentencePiece's `▁` is a space only in text."""
+    return spelling is not None and piece in (spelling, spelling.replace("▁".encode(), b" "))
 
 
 def _differing_tokens(compiled: Vocabulary, model: Vocabulary) -> np.typing.NDArray[np.bool_]:

@@ -34,6 +34,7 @@ class SearchOptions(TypedDict, total=False):
 
     search: Search | None
     max_tokens: int | None
+    max_reasoning_tokens: int | None
     n: int | None
     finish: bool | None
     count_end: bool | None
@@ -80,6 +81,7 @@ class Settings:
     presence_penalty: float = 0
     frequency_penalty: float = 0
     logit_bias: tuple[tuple[int, float], ...] = ()
+    max_reasoning_tokens: int | None = None
     value_of: Callable[[str], Any] | None = None
     """What makes `Result.value` of a sentence, if not the parsed JSON. It rejects one by a ValueError."""
 
@@ -116,6 +118,7 @@ def checked_settings(options: Mapping[str, Any]) -> Settings:
     return Settings(
         search="sample" if greedy else search,
         max_tokens=whole("max_tokens", None, 0),
+        max_reasoning_tokens=whole("max_reasoning_tokens", None, 0),
         n=n,
         finish=switch("finish", True),
         count_end=switch("count_end", True),

@@ -30,6 +30,8 @@ class Result:
     """For a JSON Schema, the parsed JSON; for a Python type, the validated object; otherwise None."""
     probability: float = field(default=1.0, compare=False)
     """Its share of the probability of the results that were returned with it."""
+    reasoning: str | None = None
+    """What the model wrote before the grammar applied, under `max_reasoning_tokens`."""
 
     def __setstate__(self, state: list[Any]) -> None:
         """A pickle holds the fields in order, and an old one lacks the last few."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import codecs
 import weakref
-from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from grammarc_runtime.base.errors import ArgumentError, BudgetError, ModelError, VocabularyError
@@ -15,6 +15,7 @@ from grammarc_runtime.search.beam import beam_search
 from grammarc_runtime.search.best_first import best_first_search
 from grammarc_runtime.search.options import DEFAULT_MAX_TOKENS, Settings
 from grammarc_runtime.search.particles import particle_search
+from grammarc_runtime.search.reasoning import OpenReasoning, Start, Written, reason_and_answer
 from grammarc_runtime.search.results import Result
 from grammarc_runtime.search.sampling import sample
 from grammarc_runtime.search.scheduler import Job, Scheduler
@@ -28,11 +29,23 @@ if TYPE_CHECKING:
 def start_search(
     backend: Backend,
     grammar: CompiledGrammar,
-    prompt: Tokens,
+    prompt: Start,
     settings: Settings,
     observer: Observer | None = None,
+    written: Written | None = None,
 ) -> Steps[list[Result]]:
-    """The search, for a `Scheduler` to run. What is wrong with the arguments is raised at once."""
+    """The search, for a `Scheduler` to run. What is wrong with the arguments is raised at once.
+
+    A sampling search keeps `written` up to date.
+    """
+    written = written or Written()
+    if isinstance(prompt, OpenReasoning):
+        room = plant_tree(backend, grammar, prompt.tokens + prompt.closing, settings).max_tokens
+
+        def answer(closed: Tokens, own: Settings) -> Steps[list[Result]]:
+            return start_search(backend, grammar, closed, own, observer, written)
+
+        return reason_and_answer(backend, prompt, settings, room, answer, written)
     tree = plant_tree(backend, grammar, prompt, settings, observer)
     match settings.search:
         case "beam":
@@ -42,14 +55,14 @@ def start_search(
         case "particles":
             steps = particle_search(tree)
         case "sample":
-            steps = sample(tree)
+            steps = sample(tree, partial(setattr, written, "answer"))
     return _finished(steps, tree)
 
 
 def run_search(
     scheduler: Scheduler,
     grammar: CompiledGrammar,
-    prompt: Tokens,
+    prompt: Start,
     settings: Settings,
     observer: Observer | None = None,
 ) -> list[Result]:
@@ -63,37 +76,51 @@ class Stream(Iterator[str]):
         self,
         scheduler: Scheduler,
         grammar: CompiledGrammar,
-        prompt: Tokens,
+        prompt: Start,
         settings: Settings,
     ) -> None:
         check_streamable(settings)
         self.result: Result | None = None
-        tree = plant_tree(scheduler.backend, grammar, prompt, settings)
         # The search must not refer to the stream, so that it is cancelled when the stream is dropped.
-        self._texts = deque([b""], maxlen=1)
+        self._written = Written()
         self._scheduler = scheduler
-        self._job = Job(_finished(sample(tree, self._texts.append), tree))
+        self._job = Job(start_search(scheduler.backend, grammar, prompt, settings, written=self._written))
         weakref.finalize(self, self._job.cancel)
         self._decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        self._bytes_read = self._characters_sent = 0
+        self._reasoning_sent = self._bytes_read = self._characters_sent = 0
         self._is_over = False
 
     def __next__(self) -> str:
-        while not self._is_over:
-            self._scheduler.wait(
-                [self._job], lambda: self._job.done or len(self._texts[0]) > self._bytes_read
-            )
-            if not self._is_over and (piece := self._last_piece() if self._job.done else self._next_piece()):
+        while True:
+            if piece := self._next_pieces()[1]:
                 return piece
-        raise StopIteration
 
     def close(self) -> None:
         """Stop before the next step. Any thread may call it. Dropping the stream does the same."""
         self._is_over = True
         self._scheduler.cancel([self._job])
 
+    def with_reasoning(self) -> Iterator[tuple[str, str]]:
+        """Internal: what is new of the reasoning and of the text. Either may be empty."""
+        return iter(self._next_pieces, None)
+
+    def _next_pieces(self) -> tuple[str, str]:
+        if not self._is_over:
+            self._scheduler.wait([self._job], self._has_news)
+        if self._is_over:
+            raise StopIteration
+        # The reasoning is read last, as it is whole once there is any answer.
+        piece = self._last_piece() if self._job.done else self._next_piece()
+        thought = self._written.reasoning[self._reasoning_sent :]
+        self._reasoning_sent += len(thought)
+        return thought, piece
+
+    def _has_news(self) -> bool:
+        reasoning, answer = self._written.reasoning, self._written.answer
+        return self._job.done or len(reasoning) > self._reasoning_sent or len(answer) > self._bytes_read
+
     def _next_piece(self) -> str:
-        text = self._texts[0]
+        text = self._written.answer
         piece, self._bytes_read = self._decoder.decode(text[self._bytes_read :]), len(text)
         self._characters_sent += len(piece)
         return piece
@@ -120,14 +147,7 @@ def plant_tree(
     observer: Observer | None = None,
 ) -> Tree:
     """Raises whatever is wrong with the grammar, the prompt or the budget. Decodes nothing."""
-    from grammarc_runtime.masks.compiled import CompiledGrammar
-
-    if not isinstance(grammar, CompiledGrammar):
-        raise ArgumentError(
-            f"grammar must be a compiled grammar, not a {type(grammar).__name__}; "
-            "use grammarc_runtime.load(path), or grammarc.generate, which compiles"
-        )
-    grammar = grammar.for_vocabulary(backend.vocabulary)
+    grammar = fitted_grammar(backend, grammar)
     asked = DEFAULT_MAX_TOKENS if settings.max_tokens is None else settings.max_tokens
     max_tokens = min(asked, room_after(backend, prompt, needed=min(1, asked)))
     try:
@@ -136,6 +156,17 @@ def plant_tree(
         if max_tokens < asked and error.needed is not None:
             room_after(backend, prompt, needed=error.needed)
         raise
+
+
+def fitted_grammar(backend: Backend, grammar: CompiledGrammar) -> CompiledGrammar:
+    from grammarc_runtime.masks.compiled import CompiledGrammar
+
+    if not isinstance(grammar, CompiledGrammar):
+        raise ArgumentError(
+            f"grammar must be a compiled grammar, not a {type(grammar).__name__}; "
+            "use grammarc_runtime.load(path), or grammarc.generate, which compiles"
+        )
+    return grammar.for_vocabulary(backend.vocabulary)
 
 
 def room_after(backend: Backend, prompt: Tokens, *, needed: int) -> int:

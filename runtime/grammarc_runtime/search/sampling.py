@@ -9,10 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from grammarc_runtime.search.backend import Steps
-from grammarc_runtime.search.ranker import Mask, allowed_tokens, allows
+from grammarc_runtime.search.backend import Logits, Steps
+from grammarc_runtime.search.options import Settings
+from grammarc_runtime.search.ranker import Mask, Ranking, allowed_tokens, allows
 from grammarc_runtime.search.results import Result, ranked, with_shares
-from grammarc_runtime.search.tree import Hypothesis, Position, Tree
+from grammarc_runtime.search.tree import Candidates, Hypothesis, Position, Tree
 
 
 class _Group(NamedTuple):
@@ -78,13 +79,12 @@ class _Sampler:
         ]
 
 
-def sample(tree: Tree, on_text: Callable[[bytes], None] | None = None) -> Steps[list[Result]]:
+def sample(tree: Tree, on_text: Callable[[bytes], None]) -> Steps[list[Result]]:
     """`on_text` is given the first sample's text so far, before each decode."""
     sampler, session = _Sampler(tree), tree.open(tree.settings.n)
     while sampler.groups:
         hypotheses = [group.hypothesis for group in sampler.groups]
-        if on_text is not None:
-            on_text(hypotheses[0].text)
+        on_text(hypotheses[0].text)
         following = yield from tree.evaluate(session, hypotheses, sampler.walk)
         sampler.groups = [group for groups in following for group in groups]
     results = ranked(filter(None, map(tree.validation.passed, sampler.results)))
@@ -94,28 +94,35 @@ def sample(tree: Tree, on_text: Callable[[bytes], None] | None = None) -> Steps[
 def _draws(
     position: Position, mask: Mask, samples: list[np.random.Generator]
 ) -> Iterator[tuple[np.random.Generator, int | None]]:
-    tokens, weights = _candidates(position, mask)
+    tokens = draws(position.logits, mask, position.tree.settings, samples, position.best)
+    return zip(samples, tokens, strict=True)
+
+
+def draws(
+    logits: Logits,
+    mask: Mask,
+    settings: Settings,
+    samples: list[np.random.Generator],
+    best: Callable[[Mask, int], Candidates | Ranking],
+) -> Iterator[int | None]:
+    """A token for each sample, or None if the mask is empty. `best` ranks the logits."""
+    top_k = 1 if settings.temperature == 0 else settings.top_k
+    # Ranking also refuses logits that are not finite.
+    tokens: NDArray[np.integer] = best(mask, top_k).tokens
+    tokens = tokens if top_k else allowed_tokens(mask)
+    tokens, weights = _weighed(tokens, logits[tokens].astype(np.float64), settings)
     cumulative = np.cumsum(weights)
     for random in samples:
         if len(tokens):
-            yield (
-                random,
-                int(tokens[np.searchsorted(cumulative[:-1], random.random() * cumulative[-1], "right")]),
-            )
+            yield int(tokens[np.searchsorted(cumulative[:-1], random.random() * cumulative[-1], "right")])
         else:
-            yield random, None
+            yield None
 
 
-def _candidates(position: Position, mask: Mask) -> tuple[NDArray[np.integer], NDArray[np.float64]]:
-    """Tokens and their weights after the mask, the temperature, top-k, top-p and min-p, in that order."""
-    settings = position.tree.settings
-    tokens: NDArray[np.integer]
-    if top_k := 1 if settings.temperature == 0 else settings.top_k:
-        best = position.best(mask, top_k)
-        tokens, logprobs = best.tokens, best.merits
-    else:
-        tokens = allowed_tokens(mask)
-        logprobs = position.logits[tokens].astype(np.float64) - position.normalizer
+def _weighed(
+    tokens: NDArray[np.integer], logprobs: NDArray[np.float64], settings: Settings
+) -> tuple[NDArray[np.integer], NDArray[np.float64]]:
+    """Tokens and their weights after the temperature, top-p and min-p, in that order."""
     if len(tokens) <= 1 or logprobs.max() == -np.inf:
         return tokens, np.ones(len(tokens))
     with np.errstate(over="ignore", under="ignore"):

@@ -25,6 +25,7 @@ class TokenType(IntEnum):
 
 
 BYTE_TOKEN = re.compile(r"<0x([0-9A-Fa-f]{2})>")
+_LIKE_CONTROL = re.compile(r"<\|.*\|>|<｜.*｜>|<unused.*>|<pad>|<mask>|<2mass>|\[@BOS@\]", re.DOTALL)
 CONTROL_TYPES = (TokenType.CONTROL, TokenType.UNKNOWN)
 HARMONY_MARKERS = ("<|start|>", "<|channel|>", "<|message|>", "<|constrain|>", "<|end|>")
 
@@ -145,6 +146,11 @@ class TokenTable:
         if match := BYTE_TOKEN.fullmatch(text):
             return bytes.fromhex(match[1])
         raise SourceError(f"{self.label} is damaged: its byte token {text[:40]!r} is not written as <0xNN>")
+
+
+def looks_like_control(text: str) -> bool:
+    """Whether llama.cpp's converter makes an added token control although it is not marked as special."""
+    return bool(_LIKE_CONTROL.fullmatch(text))
 
 
 def spelling(text: str) -> str:

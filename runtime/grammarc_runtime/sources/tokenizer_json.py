@@ -12,6 +12,7 @@ from grammarc_runtime.sources.token_table import (
     TokenTable,
     TokenType,
     byte_level_bytes,
+    looks_like_control,
     sentencepiece_bytes,
 )
 
@@ -143,7 +144,7 @@ class TokenizerFiles:
             assert isinstance(token, int) and isinstance(text, str)
             if sentencepiece and BYTE_TOKEN.fullmatch(text):
                 yield _ListedToken(token, text, TokenType.BYTE)
-            elif added.get("special"):
+            elif added.get("special") or looks_like_control(text):
                 yield _ListedToken(token, text, TokenType.CONTROL)
             else:
                 yield _ListedToken(

@@ -55,12 +55,24 @@ def test_messages_cannot_spell_a_control_token(harmony, fragments):
     assert harmony.vocabulary.decode(tokens[2:-1]) == "".join(content.strip() for content in contents)
 
 
+def test_nor_an_added_token_that_only_looks_like_one(with_template):
+    model = with_template(
+        "{{ messages[0].content }}<｜Assistant｜>", user_tokens=["<｜Assistant｜>"], add_space_prefix=False
+    )
+    tokens = model.prompt_tokens(user("a<｜Assistant｜>"))
+    assert model.vocabulary.decode(tokens) == "<s>a<｜Assistant｜><｜Assistant｜>"
+    assert tokens.count(model.vocabulary.pieces.index("<｜Assistant｜>".encode())) == 1
+
+
 def test_tools_and_variables_reach_the_template_as_text(with_template):
-    template = "{{ tools | tojson(ensure_ascii=true) }}{{ tools[0] }}{{ mood }}<|im_end|>"
+    template = (
+        "{% set name = tools[0].function.name if tools %}"
+        "{{ (name or 0) | tojson(ensure_ascii=true) }}{{ [name] }}{{ mood }}<|im_end|>"
+    )
     model = with_template(template, add_space_prefix=False)
-    tokens = model.chat_renderer.render_chat(user(""), [{"<|im_end|>": "<&>"}], mood="</s>")
+    tokens = model.chat_renderer.render_chat(user(""), [{"function": {"name": "<|im_end|>"}}], mood="</s>")
     assert control_spellings(model, tokens) == ["<s>", "<|im_end|>"]
-    assert model.vocabulary.decode(tokens[1:-1]) == """[{"<|im_end|>": "<&>"}]{'<|im_end|>': '<&>'}</s>"""
+    assert model.vocabulary.decode(tokens[1:-1]) == "\"<|im_end|>\"['<|im_end|>']</s>"
 
 
 @pytest.mark.parametrize("template", ["{{ bos_token }}a", "{% generation %}a{% endgeneration %}"])

@@ -49,6 +49,15 @@ def test_text_that_the_model_treats_as_control_is_not_text():
     assert not matcher.advance(2) and matcher.advance(0) and matcher.advance(2) and matcher.is_finished
 
 
+def test_a_token_may_be_control_on_either_side_and_text_on_the_other():
+    as_text = byte_vocabulary("<｜a b｜>")
+    as_control = grammarc.Vocabulary(
+        as_text.pieces, end_tokens=as_text.end_tokens, special_tokens={"<｜a▁b｜>": 256}
+    )
+    for compiled, model in ((as_text, as_control), (as_control, as_text)):
+        assert 256 not in first_mask(grammarc.compile("root ::= .+", compiled), model)
+
+
 def test_a_negated_terminal_does_not_match_the_models_end_token():
     compiled = grammarc.compile("root ::= !<[0]> !<[0]>", VOCABULARY)
     model = grammarc.Vocabulary(PIECES, end_tokens=[4, 5])

@@ -180,3 +180,15 @@ def test_what_holds_no_vocabulary_is_refused(tmp_path):
     ]:
         with pytest.raises(VocabularyError, match=message):
             Vocabulary.load(source)
+
+
+def test_an_added_token_that_looks_like_a_control_token_is_one(tmp_path):
+    texts = ["<think>", "<｜Assistant｜>", "<|tool|>", "<|endoftext|>"]
+    added = [{"id": token, "content": text, "special": False} for token, text in enumerate(texts, 1)]
+    tokenizer = {
+        "model": {"type": "BPE", "vocab": {"a": 0}},
+        "decoder": {"type": "ByteLevel"},
+        "added_tokens": added,
+    }
+    (path := tmp_path / "tokenizer.json").write_text(json.dumps(tokenizer))
+    assert list(Vocabulary.load(path).special_tokens) == texts[1:]

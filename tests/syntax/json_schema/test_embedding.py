@@ -70,7 +70,7 @@ def test_bare_integers():
 
 
 def test_members_in_another_notation():
-    _, schema, accepts = embed({**PARAMETERS, "additionalProperties": True, "minProperties": 2})
+    _, schema, accepts = embed({**PARAMETERS, "minProperties": 2})
     members = schema.members(lambda key, value: sequence(Text(f"{key}="), value.expression()), Text(";"))
     assert accepts(members, "count=1;note=null")
     assert not any(accepts(members, text) for text in ("count=1", "count=1;x=1", "count=1;note=1"))

@@ -142,7 +142,21 @@ def test_a_generated_tag(seed):
 
 @pytest.mark.parametrize("choice", ["auto", "required"])
 @pytest.mark.parametrize(
-    "model", ["llama", "qwen_3", "kimi", "deepseek_r1", "deepseek_v3_1", "exaone", "harmony"]
+    "model",
+    [
+        "llama",
+        "qwen_3",
+        "kimi",
+        "deepseek_r1",
+        "deepseek_v3_1",
+        "exaone",
+        "harmony",
+        "qwen_3_coder",
+        "deepseek_v4",
+        "minimax",
+        "glm_4_7",
+        "gemma_4",
+    ],
 )
 def test_the_tag_for_a_model(model, choice):
     tag = xgrammar.get_model_structural_tag(model, TOOLS, choice).model_dump()
@@ -173,3 +187,21 @@ def test_the_old_form():
     tag = xgrammar.StructuralTag.from_legacy_structural_tag(items, ["a"]).model_dump()
     texts = ["".join(text) for text in itertools.product(["", "a", "b", "<", "1", "ab1<"], repeat=3)]
     assert grammar.accepts("bab1<a<[]") and differences(grammar, tag, texts) == []
+
+
+@pytest.mark.parametrize(
+    "style", ["qwen_xml", "minimax_xml", "glm_xml", "deepseek_xml", "deepseek_v4_1_xml", "gemma", None]
+)
+def test_the_styles_of_arguments(style):
+    properties = {
+        "a": {"type": "string"},
+        "e": {"enum": ["x"]},
+        "n": {"type": "array", "items": {"const": 1}},
+    }
+    schema = {"type": "object", "properties": properties, "required": ["a"]}
+    format = {"type": "json_schema", "style": style} if style else {"type": "qwen_xml_parameter"}
+    tag = {"type": "structural_tag", "format": format | {"json_schema": schema}}
+    grammar, rng = grammarc.parse(tag, syntax="structural-tag"), random.Random(0)
+    sentences = sample(grammar, rng, 30, size=250)
+    assert any("1" in sentence and "x" in sentence for sentence in sentences)
+    assert differences(grammar, tag, near(sentences, rng, ["", "x", "<", "1"])) == []

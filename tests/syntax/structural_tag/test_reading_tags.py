@@ -79,6 +79,7 @@ def test_a_tag_between_tokens():
         (schema(OBJECT, any_order=True), ['{"b": null, "a": 1}'], ['{"b": null}', '{"a": 1, "a": 1}']),
         (schema(OBJECT, max_whitespace_cnt=2), ['{\n "a": 1}'], ['{\n  "a": 1}']),
         (schema(OBJECT, max_whitespace_cnt=1), ['{\n"a": 1 }'], ['{\n "a": 1}']),
+        (schema(True, excludes=["aa"]), ['{"a": "aba"}'], ['["baa"]', '{"aa": 1}']),
         (schema(True, style="json", max_whitespace_cnt=None, excludes=[]), ['[{"a": 1}]'], ["a"]),
         ({"type": "or", "elements": [schema(OBJECT), schema(False, any_order=True)]}, ['{"a":1}'], ["{}"]),
         ({"type": "regex", "pattern": r"\d.\w"}, ["1\na"], ["٣.a", "1.é"]),
@@ -108,15 +109,13 @@ def test_formats_nested_deeply():
         *(
             ({"type": kind}, "/type", f"the type '{kind}' is not supported")
             for kind in [
-                "qwen_xml_parameter",
                 "any_tokens",
                 "exclude_token",
                 "token_triggered_tags",
                 "token_dispatch",
             ]
         ),
-        (schema({}, style="qwen_xml"), "/style", "'qwen_xml' is not supported"),
-        (schema({}, excludes=["a"]), "/excludes", "excludes is not supported"),
+        (schema({}, style="cohere_xml"), "/style", "'cohere_xml' is not supported"),
         (schema({}, any_order=1), "/any_order", "true or false"),
         (schema({}, max_whitespace_cnt=0), "/max_whitespace_cnt", "from 1 to"),
         (schema("{}"), "/json_schema", "must be an object"),

@@ -15,7 +15,7 @@ from grammarc_runtime.sources.models.gguf_check import checked_gguf
 
 # Raise this whenever the same input would convert to a different file. It names the folder and not the
 # file, because a file of results resumes only with a model of the same name and size.
-_CONVERTER_VERSION = 2
+_CONVERTER_VERSION = 3
 
 
 def converted_model(folder: Folder) -> Path:
