@@ -83,7 +83,8 @@ def command(
         status = report(*_two_versions(paths[0], against, reading))
     else:
         status = _compare_project(against, reading, report, breaking)
-    sys.exit(status)
+    if status:
+        sys.exit(status)
 
 
 def _two_files(old: Path, new: Path, given: Reading) -> tuple[Grammar, Grammar]:

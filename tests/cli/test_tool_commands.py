@@ -12,6 +12,7 @@ from grammarc.cli import main
 from support.commands import write
 from support.model_folders import write_model_folder
 from support.tool_calls import CLOCK, FORECAST, allows, calls_in, longest_first, reply, tool
+from support.tool_families import FAMILIES
 
 MODEL = ("--model", "beam.gguf", "--n-threads", "1", "--max-tokens", "70")
 ASK = (*MODEL, "--prompt", "Weather?")
@@ -34,7 +35,7 @@ def run(*arguments, status=0):
 
 def test_compile_generate_and_chat_find_the_format_in_the_template_for_tools(monkeypatch):
     write_model_folder(Path("model"), max_position_embeddings=2048)
-    write("model/additional_chat_templates/tool_use.jinja", "{{ tools[0].function.name }} <tool_call>")
+    write("model/additional_chat_templates/tool_use.jinja", FAMILIES["hermes"].template)
     monkeypatch.setattr("grammarc_runtime.sources.models.cache.cache_folder", Path)
     run("compile", *TOOLS, "--vocab", "model")
     ask = ("--model", "model", "--n-threads", "1", "--max-tokens", "120", "--prompt", "Weather?")

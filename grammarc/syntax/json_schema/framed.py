@@ -92,8 +92,9 @@ class FramedValues:
         named: list[str] = []
 
         def raw(strings: StringShape) -> Expression:
-            # Around any string at all, padding would only be a second way to write it.
-            around = EMPTY if strings == StringShape() else padding
+            # Around any string at all, padding would only be a second way to write it. Where the tag says
+            # that a string follows, it would be read as part of the string.
+            around = EMPTY if strings == StringShape() or shape.before_other else padding
             text = raw_strings(self._narrowed(strings), self._limits)
             return self._shared("raw", sequence(around, text, around, closing), (strings, closing))
 
