@@ -29,9 +29,11 @@ _SUMMARIES = {
     "test": "Run property checks on a grammar.",
     "diff": "Find texts that only one of two grammars accepts.",
     "build": "Compile the grammars that pyproject.toml lists.",
+    "serve": "Serve a model over the OpenAI API.",
     "warm-up": "Compile every kernel now, so that no later run has to.",
 }
-_EXTRA_BY_MODULE = {"hypothesis": "fuzz", "llama_cpp": "llama", "gguf": "llama", "jinja2": "llama"}
+_EXTRA_BY_MODULE = {"hypothesis": "fuzz", "llama_cpp": "llama", "gguf": "llama"}
+_EXTRA_BY_MODULE |= dict.fromkeys(("fastapi", "pebble", "prometheus_client", "pydantic", "uvicorn"), "serve")
 _COULD_NOT_RUN = 2
 # As a shell reports death by SIGINT and SIGPIPE.
 _INTERRUPTED = 130

@@ -88,6 +88,14 @@ def _read_document(path: Path, limits: Limits) -> Any:
     return load_json(Source.read(path), limits, "this", "is not JSON")
 
 
+limit_option = click.option(
+    "--limit",
+    "limits",
+    metavar="NAME=N",
+    multiple=True,
+    callback=_limits,
+    help="Change a resource limit. Repeatable.",
+)
 _OPTIONS = (
     click.option(
         "--syntax",
@@ -148,14 +156,7 @@ _OPTIONS = (
         callback=_document_paths,
         help="JSON Schema: the file to use for a $ref to URI. Repeatable.",
     ),
-    click.option(
-        "--limit",
-        "limits",
-        metavar="NAME=N",
-        multiple=True,
-        callback=_limits,
-        help="Change a resource limit. Repeatable.",
-    ),
+    limit_option,
 )
 
 

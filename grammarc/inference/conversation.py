@@ -6,13 +6,16 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal, Unpack, overload
+from typing import Any, Literal, NamedTuple, Unpack, overload
 
 from grammarc.compiling.cache import compile_cached
-from grammarc.tools.definitions import ToolsInput, read_tools
+from grammarc.tools.definitions import Tool, ToolsInput, read_tools
 from grammarc.tools.detection import find_format
+from grammarc.tools.formats.base import Format
 from grammarc.tools.messages import Delta, Message, MessageStream, add_up
-from grammarc.tools.tool_calls import Choice, ToolCalls, ToolOptions
+from grammarc.tools.parts import Reasoning
+from grammarc.tools.replies import Choice
+from grammarc.tools.tool_calls import ToolCalls, ToolOptions
 from grammarc_runtime.base.arguments import checked_switch
 from grammarc_runtime.base.errors import ArgumentError
 from grammarc_runtime.base.limits import checked_limits
@@ -44,7 +47,7 @@ class Turn:
 
     def parser(self) -> MessageStream:
         """Its calls have ids that no earlier call has."""
-        return self.tools.stream_after(self.used_ids)
+        return self.tools.parser.stream(self.used_ids)
 
     def message(self, result: Result) -> Message:
         parser = self.parser()
@@ -132,42 +135,56 @@ def prepare_turn(
     max_reasoning_tokens: int | None = None,
     **given: Unpack[ToolOptions],
 ) -> Turn:
-    """Reasoning with a budget of its own comes before the reply, whose grammar then allows none."""
     options: Any = {name: value for name, value in given.items() if value is not None}
     renderer = checked_model(model).chat_renderer
     if isinstance(tools, ToolCalls):
         if unused := [name for name in options if name != "limits"]:
             raise ArgumentError(f"{unused[0]} has no effect on a ToolCalls; give it when making that")
-        declared, wire, reasoning = tools.definitions, tools.wire, tools.reasoning
-    else:
-        _, declared = read_tools(tools, checked_limits(options.get("limits")))
-        options["chat_template"] = renderer.template_source(with_tools=bool(declared))
-        wire = find_format(options.get("format"), options["chat_template"], has_tools=bool(declared))
-        reasoning = options.get("reasoning", "auto")
-    history = checked_messages(messages)
-    definitions = [{"type": "function", "function": tool.function} for tool in declared]
-    render = partial(renderer.render_chat, history, definitions, wire.write_calls)
-    prompt: Start
-    if max_reasoning_tokens is None and reasoning != "none":
-        prompt = render()
-        if wire.thinking and is_open(model, prompt, wire.thinking):
-            if isinstance(tools, ToolCalls) and reasoning != "started":
-                raise ArgumentError(
-                    'the chat template opens the reasoning; make the ToolCalls with reasoning="started"'
-                )
-            options["reasoning"] = "started"
-    else:
-        _check_budget(max_reasoning_tokens, reasoning, isinstance(tools, ToolCalls))
-        prompt = reasoned_start(model, render, max_reasoning_tokens or 0, wire.thinking)
-        options["reasoning"] = "none"
-    used_ids = frozenset(call["id"] for message in history for call in calls_of(message))
-    return Turn(prompt, tools if isinstance(tools, ToolCalls) else ToolCalls(tools, **options), used_ids)
-
-
-def _check_budget(budget: int | None, reasoning: str, is_built: bool) -> None:
-    if is_built and reasoning == "started":
-        raise ArgumentError(
-            'max_reasoning_tokens closes the reasoning; make the ToolCalls with reasoning="none"'
+        posed = pose(
+            model, messages, tools.definitions, tools.parser.format, tools.reasoning, max_reasoning_tokens
         )
-    if budget and reasoning == "none" and not is_built:
+        if (posed.reasoning == "started") != (tools.reasoning == "started"):
+            cause = "max_reasoning_tokens closes" if posed.reasoning == "none" else "the chat template opens"
+            raise ArgumentError(
+                f'{cause} the reasoning; make the ToolCalls with reasoning="{posed.reasoning}"'
+            )
+        return Turn(posed.prompt, tools, posed.used_ids)
+    if max_reasoning_tokens and options.get("reasoning") == "none":
         raise ArgumentError('max_reasoning_tokens and reasoning="none" do not go together; leave one out')
+    _, declared = read_tools(tools, checked_limits(options.get("limits")))
+    template = renderer.template_source(with_tools=bool(declared))
+    kind = find_format(options.get("format"), template, has_tools=bool(declared))
+    posed = pose(model, messages, declared, kind, options.pop("reasoning", "auto"), max_reasoning_tokens)
+    calls = ToolCalls(tools, chat_template=template, reasoning=posed.reasoning, **options)
+    return Turn(posed.prompt, calls, posed.used_ids)
+
+
+class Posed(NamedTuple):
+    """A conversation as a prompt. `reasoning` is what that leaves to the grammar of the reply."""
+
+    prompt: Start
+    reasoning: Reasoning
+    used_ids: frozenset[str]
+
+
+def pose(
+    model: Model,
+    messages: Sequence[Any],
+    tools: list[Tool],
+    kind: Format,
+    reasoning: Reasoning,
+    max_reasoning_tokens: int | None,
+) -> Posed:
+    """Reasoning with a budget of its own comes before the reply, whose grammar then allows none."""
+    history = checked_messages(messages)
+    used_ids = frozenset(call["id"] for message in history for call in calls_of(message))
+    definitions = [{"type": "function", "function": tool.function} for tool in tools]
+    render = partial(model.chat_renderer.render_chat, history, definitions, kind.write_calls)
+    if max_reasoning_tokens is not None or reasoning == "none":
+        return Posed(
+            reasoned_start(model, render, max_reasoning_tokens or 0, kind.thinking), "none", used_ids
+        )
+    prompt = render()
+    return Posed(
+        prompt, "started" if kind.thinking and is_open(model, prompt, kind.thinking) else reasoning, used_ids
+    )

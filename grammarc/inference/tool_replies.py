@@ -58,5 +58,5 @@ class ToolReplies:
             return replace(self._turn, prompt=render())
         return replace(
             self._turn,
-            prompt=reasoned_start(self._model, render, self._budget, self._turn.tools.wire.thinking),
+            prompt=reasoned_start(self._model, render, self._budget, self._turn.tools.parser.format.thinking),
         )

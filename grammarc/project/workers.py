@@ -3,10 +3,7 @@
 from __future__ import annotations
 
 import multiprocessing
-import os
-import signal
 import sys
-import threading
 import warnings
 from collections.abc import Iterator
 from concurrent.futures import Future, ProcessPoolExecutor, as_completed
@@ -17,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from grammarc.compiling.compiler import compile
+from grammarc.compiling.processes import follow_parent
 from grammarc.grammar.analysis import require_sentences
 from grammarc.grammar.source import Source
 from grammarc.project.manifest import text_digest
@@ -97,15 +95,7 @@ def _outcome(future: Future[Outcome], job: BuildJob) -> Outcome:
 
 def _start_worker(indexed: dict[str, _Indexed]) -> None:
     _worker_vocabularies.update(indexed)
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-
-
-def _end_with_parent() -> None:
-    """A worker whose parent is killed would otherwise wait for work for ever."""
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)
+    follow_parent()
 
 
 def _run(job: BuildJob, indexed: dict[str, _Indexed] = _worker_vocabularies) -> Outcome:

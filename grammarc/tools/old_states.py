@@ -7,6 +7,7 @@ from typing import Any
 from grammarc.tools.formats.families import FORMATS, HERMES
 from grammarc.tools.formats.reading import LayoutReader
 from grammarc.tools.parts import Expected
+from grammarc.tools.replies import ReplyParser
 from grammarc.tools.typed_arguments import Signature
 
 
@@ -38,6 +39,6 @@ def _start_of_call(call: Any) -> str:
 
 
 def upgraded_tool_calls(state: dict[str, Any]) -> dict[str, Any]:
-    old = state["_format"]
+    old = state.pop("_format")
     signatures = getattr(old, "_signatures", None) or {tool.name: Signature({}) for tool in state["_tools"]}
-    return state | {"_format": FORMATS[old.name], "_expected": Expected(old._in_reasoning, signatures)}
+    return state | {"_parser": ReplyParser(FORMATS[old.name], Expected(old._in_reasoning, signatures))}

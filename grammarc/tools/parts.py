@@ -42,6 +42,8 @@ class ReplyOptions:
     parallel: bool
     reasoning: Reasoning
     response_schema: Source | None
+    strict: tuple[str | None, ...] = ()
+    """The tools that are never read leniently. None stands for the response."""
 
 
 @dataclass
@@ -84,7 +86,8 @@ class Parts:
         if (source := self.request.response_schema) is None:
             return None
         with self._working_on(None):
-            text = self.shared("answer", None, self._values_in(JSON).json.add(source).expression())
+            schema = self._values_in(JSON).json.add(source, strict=None in self.request.strict)
+            text = self.shared("answer", None, schema.expression())
         self._must_be_writable[text.rule] = None
         return text
 
@@ -168,7 +171,8 @@ class Parts:
 
     def _schema(self, tool: Tool, notation: Notation) -> SchemaView:
         if (tool.name, notation) not in self._schemas:
-            self._schemas[tool.name, notation] = self._values_in(notation).json.add(tool.schema(self._limits))
+            table, strict = self._values_in(notation).json, tool.name in self.request.strict
+            self._schemas[tool.name, notation] = table.add(tool.schema(self._limits), strict=strict)
         return self._schemas[tool.name, notation]
 
     @contextmanager

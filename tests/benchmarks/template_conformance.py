@@ -92,7 +92,7 @@ def round_trip(source):
         return parser.format, "writes no call"
     prompt, text = written(template, tools, calls)
     reply = text.removeprefix(common_start(prompt, text))
-    endings = "|".join(map(re.escape, parser.wire.endings))
+    endings = "|".join(map(re.escape, parser.parser.format.endings))
     last = reply.rindex(calls[-1][1]["city"][-2:])
     reply = reply[: last + found.end()] if (found := re.search(endings, reply[last:])) else reply
     message = parser.parse(reply)

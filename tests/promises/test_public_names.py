@@ -24,7 +24,7 @@ INTERNAL = {
     "CompiledGrammar": {"__init__"},
     "Matcher": {"__init__", "names_end_token", "without_budget"},
     "Model": {"chat_renderer", "prompt_tokens"},
-    "ToolCalls": {"definitions", "reasoning", "stream_after", "wire"},
+    "ToolCalls": {"definitions", "parser", "reasoning"},
     "Vocabulary": {
         "from_flat_unchecked",
         "longest_token",

@@ -39,9 +39,13 @@ class JsonRules:
         self._lenient = lenient
         self._readers: list[KeywordReader] = []
 
-    def add(self, source: Source, documents: GivenDocuments | None = None) -> SchemaView:
-        limits = self._writer.limits
-        reader = KeywordReader(Library(source, documents, limits, self._lenient), limits, self._lenient)
+    def add(
+        self, source: Source, documents: GivenDocuments | None = None, *, strict: bool = False
+    ) -> SchemaView:
+        """A `strict` schema is not read leniently, even if the others are."""
+        limits, lenient = self._writer.limits, self._lenient and not strict
+        self._writer.strict_sources.update([source.name] * strict)
+        reader = KeywordReader(Library(source, documents, limits, lenient), limits, lenient)
         self._readers.append(reader)
         return SchemaView(reader.schema(reader.library.root), self._writer)
 

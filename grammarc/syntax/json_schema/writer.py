@@ -55,6 +55,7 @@ class ShapeWriter:
         self.algebra = Algebra(limits)
         self.warnings: dict[Hashable, GrammarWarning] = {}
         self._lenient = lenient
+        self.strict_sources: set[str] = set()
         self._values: dict[Formula, Expression] = {}
         self._states = 0
 
@@ -85,7 +86,8 @@ class ShapeWriter:
 
     def report(self, gap: Gap) -> None:
         """Refuse a keyword that cannot be enforced or, when lenient, list it."""
-        if self._lenient or isinstance(gap.node.resource.document.source, TypeSource):
+        source = gap.node.resource.document.source
+        if (self._lenient and source.name not in self.strict_sources) or isinstance(source, TypeSource):
             self.warn(gap, "is left out")
             return
         message = (

@@ -22,6 +22,11 @@ class Format(ABC):
     signs: tuple[str, ...]
     """A template that writes no calls is taken to use this format if it holds all of these."""
     id_form: str = USUAL_IDS
+    content: tuple[str, str]
+    """What comes before an answer, and after it."""
+
+    def __repr__(self) -> str:
+        return self.name
 
     @property
     def kept_out_of_values(self) -> tuple[str, ...]:

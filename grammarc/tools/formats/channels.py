@@ -24,6 +24,7 @@ REASONING = f"{CHANNEL}analysis{MESSAGE}"
 RECIPIENT = " to="
 _ROLE = "assistant"
 _FINAL = f"{CHANNEL}final"
+CONTENT = (_FINAL + MESSAGE, RETURN)
 THINKING = Thinking(REASONING, END + START + _ROLE)
 
 

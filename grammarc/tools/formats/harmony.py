@@ -23,6 +23,7 @@ class Harmony(Format):
     markers = channels.MARKERS
     endings = channels.ENDINGS
     thinking = channels.THINKING
+    content = channels.CONTENT
     signs = (CHANNEL,)
 
     def reply(self, parts: Parts) -> Expression:

@@ -26,6 +26,7 @@ class HarmonyXml(Format):
     markers = (*channels.MARKERS, _OPEN, _CLOSE)
     endings = channels.ENDINGS
     thinking = channels.THINKING
+    content = channels.CONTENT
     signs = (CHANNEL, f"{CONSTRAIN}xml", "rfl:parameter")
 
     def reply(self, parts: Parts) -> Expression:

@@ -41,9 +41,8 @@ class Layout(Format):
     """None if a reply has at most one call."""
     closing: str = ""
     content: tuple[str, str] = ("", "")
-    """What comes before the content, and after it."""
     preamble: tuple[str, str] | None = ("", "")
-    """The same for content that calls follow. None if a reply has only one or the other."""
+    """Like `content`, for content that calls follow. None if a reply has only one or the other."""
     thinking: Thinking | None = THINK_TAGS
     endings: tuple[str, ...]
     other_markers: tuple[str, ...] = ()

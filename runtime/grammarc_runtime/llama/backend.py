@@ -36,7 +36,7 @@ class LlamaBackend:
         self.suppressed_tokens = suppressed_tokens(llm)
         self.context_length = context_length
         self._lock = threading.RLock()
-        self.tokenizer = Tokenizer(llm, self.vocabulary, self._lock)
+        self.tokenizer = Tokenizer(llm, self.vocabulary)
         self._llm = llm
         self._allowed_cells = allowed_cells(llm, context_length)
         self._shared_cells = min(max(context_length, _LEAST_SHARED_CELLS), self._allowed_cells[-1])
@@ -51,6 +51,10 @@ class LlamaBackend:
         self._shared_prefix: Tokens = ()
         # Empty sequences, the lowest last.
         self._free: list[int] = []
+
+    @property
+    def sequences_in_use(self) -> int:
+        return sum(1 + len(seat.sequences) for seat in list(self._seats.values()))
 
     def tokenize_continuation(self, text: bytes, after: bytes = b"") -> Tokens | None:
         return self.tokenizer.continuation(text, after)
@@ -89,7 +93,7 @@ class LlamaBackend:
 
     def close(self) -> None:
         with self._lock:
-            self.tokenizer.closed = True
+            self.tokenizer.close()
             self._drop_context()
 
     def _drop_context(self) -> None:

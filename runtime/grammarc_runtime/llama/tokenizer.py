@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ctypes
-from contextlib import AbstractContextManager
+import threading
 from functools import cached_property
 from typing import Any
 
@@ -40,11 +40,10 @@ def suppressed_tokens(llm: Any) -> Tokens:
 
 
 class Tokenizer:
-    def __init__(self, llm: Any, vocabulary: Vocabulary, lock: AbstractContextManager[object]) -> None:
+    def __init__(self, llm: Any, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
-        # Set under the lock just before the weights are freed, which happens outside it.
-        self.closed = False
-        self._llm, self._lock = llm, lock
+        # A lock of its own, so that a new prompt need not wait for a decode.
+        self._llm, self._lock, self._is_closed = llm, threading.RLock(), False
         self._library = library = import_extra("llama_cpp")
         self._vocab = library.llama_model_get_vocab(llm.model)
         self.start_token: int | None = self._known(library.llama_vocab_bos(self._vocab))
@@ -52,8 +51,13 @@ class Tokenizer:
         self._adds_start = bool(library.llama_vocab_get_add_bos(self._vocab))
         self._is_sentencepiece = library.llama_vocab_type(self._vocab) == library.LLAMA_VOCAB_TYPE_SPM
 
+    def close(self) -> None:
+        """Call it before the weights are freed."""
+        with self._lock:
+            self._is_closed = True
+
     def check_open(self) -> None:
-        if self.closed:
+        if self._is_closed:
             raise ModelError("the model has been closed; load it again")
         check_open(self._llm)
 

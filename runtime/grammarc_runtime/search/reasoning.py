@@ -17,6 +17,7 @@ from grammarc_runtime.search.ranker import rank, without_tokens
 from grammarc_runtime.search.results import Result, ranked, with_shares
 from grammarc_runtime.search.sampling import draws
 from grammarc_runtime.search.steering import Steering
+from grammarc_runtime.search.tree import Hypothesis
 from grammarc_runtime.tokens.tables import mask_words
 from grammarc_runtime.tokens.vocabulary import Vocabulary
 
@@ -36,10 +37,15 @@ Start: TypeAlias = Tokens | OpenReasoning
 
 @dataclass
 class Written:
-    """What a search has written so far. Both only grow."""
+    """What a search has written so far. It only grows. Only sampling has an answer before its end."""
 
     reasoning: str = ""
-    answer: bytes = b""
+    reasoning_tokens: int = 0
+    answer: Hypothesis | None = None
+
+    @property
+    def text(self) -> bytes:
+        return self.answer.text if self.answer else b""
 
 
 def tokens_of(start: Start) -> Tokens:
@@ -110,6 +116,7 @@ def _reason(
         if token is None or not pieces[token]:
             break
         tokens, text = (*tokens, token), text + pieces[token]
+        written.reasoning_tokens += 1
         written.reasoning = _before(text, stop).decode(errors="ignore").strip()
     # The last tokens may hold the stop, a part of it, or a part of a character.
     kept = _before(text, stop)

@@ -116,11 +116,11 @@ class Stream(Iterator[str]):
         return thought, piece
 
     def _has_news(self) -> bool:
-        reasoning, answer = self._written.reasoning, self._written.answer
+        reasoning, answer = self._written.reasoning, self._written.text
         return self._job.done or len(reasoning) > self._reasoning_sent or len(answer) > self._bytes_read
 
     def _next_piece(self) -> str:
-        text = self._written.answer
+        text = self._written.text
         piece, self._bytes_read = self._decoder.decode(text[self._bytes_read :]), len(text)
         self._characters_sent += len(piece)
         return piece

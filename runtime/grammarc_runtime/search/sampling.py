@@ -79,12 +79,12 @@ class _Sampler:
         ]
 
 
-def sample(tree: Tree, on_text: Callable[[bytes], None]) -> Steps[list[Result]]:
-    """`on_text` is given the first sample's text so far, before each decode."""
+def sample(tree: Tree, on_step: Callable[[Hypothesis], None]) -> Steps[list[Result]]:
+    """`on_step` is given the first sample so far, before each decode."""
     sampler, session = _Sampler(tree), tree.open(tree.settings.n)
     while sampler.groups:
         hypotheses = [group.hypothesis for group in sampler.groups]
-        on_text(hypotheses[0].text)
+        on_step(hypotheses[0])
         following = yield from tree.evaluate(session, hypotheses, sampler.walk)
         sampler.groups = [group for groups in following for group in groups]
     results = ranked(filter(None, map(tree.validation.passed, sampler.results)))
