@@ -22,14 +22,16 @@ class Rule:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Grammar:
-    """A context-free language, made by `grammarc.parse`. Public: `accepts`, `syntax` and `warnings`."""
+    """A context-free language, from `parse` or composed. Public: `accepts`, `syntax`, `warnings`."""
 
     # Every Reference names a key of `rules`. Rules may be unreachable or derive nothing.
     rules: Mapping[str, Rule]
     root: str
     syntax: str
+    """The name of the syntax that it was read from."""
     source: Source
     warnings: tuple[GrammarWarning, ...] = ()
+    """What reading it warned of."""
     # The other files that were read, which a build must watch.
     imports: tuple[Path, ...] = ()
 

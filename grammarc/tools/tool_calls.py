@@ -48,8 +48,8 @@ class ToolCalls:
     ) -> None:
         """Without `format`, it is detected from `chat_template`, the Jinja source of the model's template.
 
-        `choice` is "auto", "required", "none" or one tool's name. `reasoning` is "auto", "none", or "started"
-        when the prompt has opened the reasoning.
+        `choice` is "auto", "required", "none", one tool's name, or a dict in the form of OpenAI's
+        `tool_choice`. `reasoning` is "auto", "none", or "started" when the prompt has opened the reasoning.
         """
         if chat_template is not None and not isinstance(chat_template, str):
             raise ArgumentError(f"chat_template must be a str, not {type(chat_template).__name__}")
@@ -73,6 +73,7 @@ class ToolCalls:
 
     @property
     def format(self) -> str:
+        """The name of the format, as given or detected."""
         return self._parser.format.name
 
     @property

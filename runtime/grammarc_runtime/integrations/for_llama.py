@@ -112,7 +112,7 @@ class LlamaLogitsProcessor:
         yield self
 
     def extend(self, others: Iterable[Any]) -> list[Any]:
-        """For `logit_bias`, llama-cpp-python goes on with what this returns; a list's returns None."""
+        """Internal: for `logit_bias`, llama-cpp-python goes on with what this returns; a list gives None."""
         return [*others, self]
 
     def _check_no_drafts(self) -> None:

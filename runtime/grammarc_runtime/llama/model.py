@@ -110,6 +110,7 @@ class Model:
 
     @property
     def vocabulary(self) -> Vocabulary:
+        """The model's tokens, to compile a grammar for."""
         return self.backend.vocabulary
 
     @property

@@ -35,6 +35,7 @@ class CompiledGrammar:
 
     @property
     def vocabulary(self) -> Vocabulary:
+        """The tokens that it was compiled for."""
         return self.contents.vocabulary
 
     def matcher(self, *, max_tokens: int | None = None) -> Matcher:

@@ -91,6 +91,7 @@ class Matcher:
 
     @property
     def tokens(self) -> tuple[int, ...]:
+        """The tokens taken so far."""
         return tuple(self._tokens)
 
     def forced_bytes(self) -> bytes:

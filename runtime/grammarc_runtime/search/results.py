@@ -14,6 +14,7 @@ class Result:
     """One generated text."""
 
     text: str
+    """What the model wrote under the grammar."""
     tokens: list[int]
     """Without the end token, unless the grammar names it."""
     logprob: float

@@ -112,6 +112,7 @@ class Vocabulary:
 
     @property
     def end_tokens(self) -> tuple[int, ...]:
+        """The ids of the tokens that end a generation."""
         return self._end_tokens
 
     @property
