@@ -1,21 +1,32 @@
-"""Runs the examples of the README and the manual. Those of one page share a folder, and run in order."""
+"""Runs the examples of the README and the manual.
+
+Those of one page share a folder, and run in order, but for its Python blocks, which run last as one program.
+A Python block that begins with `# name.py` is saved as that file instead. A `grammarc serve` keeps running
+until the page is done, on a free port.
+"""
 
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import click
 import pytest
 
 import grammarc
+from grammarc.cli import main
 
 ROOT = Path(__file__).parents[2]
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
 # These pages say that their examples run in examples/project.
 IN_PROJECT = {"building.md", "testing.md"}
 INSTALLING = re.compile(r"python3 -m venv \.venv && \.venv/bin/pip install [^&]* && \.venv/bin/")
+MODULE = re.compile(r"# (\w+\.py)\n")
+SERVER_URL = "http://127.0.0.1:8000/v1"
 # Lines that install, run these tests, fuzz for minutes, or need the benchmarks' data.
 NOT_RUN = re.compile(
     r"^.*(pip install|pytest|\.ci/run|grammarc_fuzz\.targets|tests/benchmarks/).*\n", re.MULTILINE
@@ -38,6 +49,22 @@ def run(*command, check=True):
     done = subprocess.run(command, env=os.environ | {"PATH": path}, stdin=subprocess.DEVNULL, **output)
     assert done.returncode == 0 or not check, f"{command[-1]}\n{done.stdout}"
     return done.stdout
+
+
+@contextmanager
+def serving(command):
+    """Yields the server's URL."""
+    arguments = [sys.executable, "-m", *shlex.split(command), "--port", "0"]
+    with subprocess.Popen(arguments, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            said = ""
+            while not (ready := re.search(r"serving .* at (http\S+)", said)):
+                line = server.stderr.readline()
+                assert line, said
+                said += line
+            yield ready[1]
+        finally:
+            server.terminate()
 
 
 def check_console(text):
@@ -66,16 +93,38 @@ def test_the_examples_of_a_page(name, blocks, tmp_path, monkeypatch):
         ROOT / "examples", tmp_path / "examples", ignore=shutil.ignore_patterns("build")
     )
     monkeypatch.chdir(examples / "project" if name in IN_PROJECT else tmp_path)
-    if name in IN_PROJECT:
-        run("bash", "-c", "git init . && git add . && git -c user.name=x -c user.email=x@x commit -m first")
-    for kind, text in blocks:
-        if kind == "sh":
-            run("bash", "-e", "-c", NOT_RUN.sub("", INSTALLING.sub("", text)))
-        elif kind == "console":
-            check_console(text)
-        elif kind == "gbnf":
-            grammarc.parse(text)
-        elif text.startswith("[tool.grammarc]"):
-            Path("pyproject.toml").write_text(text, encoding="utf-8")
-            run("grammarc", "build")
-    check_python("\n".join(text for kind, text in blocks if kind == "python"))
+    program, url = "", SERVER_URL
+    with ExitStack() as servers:
+        for kind, text in blocks:
+            if "--against" in text and not Path(".git").exists():
+                run(
+                    "bash",
+                    "-c",
+                    "git init . && git add . && git -c user.name=x -c user.email=x@x commit -m x",
+                )
+            if kind == "sh" and text.startswith("grammarc serve"):
+                url = servers.enter_context(serving(text))
+            elif kind == "sh":
+                run("bash", "-e", "-c", NOT_RUN.sub("", INSTALLING.sub("", text)))
+            elif kind == "console":
+                check_console(text)
+            elif kind == "python" and (module := MODULE.match(text)):
+                Path(module[1]).write_text(text, encoding="utf-8")
+            elif kind == "python":
+                program += text + "\n"
+            elif kind == "gbnf":
+                grammarc.parse(text)
+            elif text.startswith("[tool.grammarc]"):
+                Path("pyproject.toml").write_text(text, encoding="utf-8")
+                run("grammarc", "build")
+        check_python(program.replace(SERVER_URL, url))
+
+
+def test_the_index_lists_every_page():
+    listed = re.findall(r"\]\(([\w-]+\.md)\)", (ROOT / "docs" / "index.md").read_text(encoding="utf-8"))
+    assert {page.name for page in (ROOT / "docs").glob("*.md")} - set(listed) == {"index.md"}
+
+
+def test_the_table_of_commands_has_every_one():
+    listed = re.findall(r"^\| `([a-z-]+)", (ROOT / "docs" / "commands.md").read_text(encoding="utf-8"), re.M)
+    assert set(main.list_commands(click.Context(main))) <= set(listed)
