@@ -19,6 +19,7 @@ MODULE_BY_TARGET = {
     "structural_tag": "structural_tag",
     "pattern": "pydantic_pattern",
     "gguf": "gguf_file",
+    "tekken": "tekken_file",
     "grc": "grc_file",
     "tools": "tool_replies",
 }

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import struct
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,9 +15,9 @@ from grammarc_runtime.tokens.vocabulary import Vocabulary
 _UINT32, _INT32, _STRING, _ARRAY = 4, 5, 8, 9
 
 
-def _check(data: bytes) -> None:
+def check_vocabulary_file(name: str, data: bytes) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.gguf")
+        path = Path(folder, name)
         path.write_bytes(data)
         vocabulary = Vocabulary.load(path)
         read_chat_template(path)
@@ -73,7 +74,7 @@ def _seeds() -> list[bytes]:
 
 
 GGUF = Target(
-    _check,
+    partial(check_vocabulary_file, "model.gguf"),
     _seeds,
     [
         *(struct.pack("<I", number) for number in (*range(14), 2**31, 2**32 - 1)),

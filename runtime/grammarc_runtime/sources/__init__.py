@@ -13,7 +13,9 @@ from grammarc_runtime.sources.folders import Folder, gguf_parts
 from grammarc_runtime.sources.gguf_header import MAGIC, Header, describe_foreign_file, read_header
 from grammarc_runtime.sources.gguf_tokens import gguf_token_table
 from grammarc_runtime.sources.live_llama import is_llama, llama_chat_templates, llama_tokens
+from grammarc_runtime.sources.live_transformers import live_files, mistral_file
 from grammarc_runtime.sources.names import open_source
+from grammarc_runtime.sources.tekken import TEKKEN_FILE, tokenizer_files
 from grammarc_runtime.sources.token_table import VocabularyParts
 from grammarc_runtime.sources.tokenizer_json import TOKENIZER_FILE, TokenizerFiles
 from grammarc_runtime.tokens.vocabulary import Vocabulary
@@ -79,10 +81,14 @@ def _choose_ends(tokens: VocabularyParts, given: Iterable[int | str] | None) -> 
 
 @contextmanager
 def _open_tokenizer(source: object) -> Iterator[Header | TokenizerFiles]:
+    if (files := live_files(source)) is not None:
+        yield TokenizerFiles(files)
+        return
+    source = mistral_file(source) or source
     if not isinstance(source, str | os.PathLike):
         raise SourceError(
             f"cannot read a vocabulary from a value of type {type(source).__name__}; give a GGUF file, "
-            f"a tokenizer.json, a model folder, a hub id or a llama_cpp.Llama"
+            f"a tokenizer.json, a model folder, a hub id, a llama_cpp.Llama or a fast transformers tokenizer"
         )
     with open_source(source) as place:
         yield _tokenizer_in_file(place) if isinstance(place, Path) else _tokenizer_in_folder(place)
@@ -95,7 +101,7 @@ def _tokenizer_in_file(path: Path) -> Header | TokenizerFiles:
         first_part = path.with_name(gguf_parts(path.name)[0])
         return read_header(first_part if first_part.is_file() else path)
     if path.suffix.lower() == ".json" or start.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n").startswith(b"{"):
-        return TokenizerFiles(Folder.local(path.parent), path.name)
+        return tokenizer_files(Folder.local(path.parent), path.name)
     problem = describe_foreign_file(start) or "is neither a GGUF file nor a tokenizer.json; give one of those"
     raise SourceError(f"{path} {problem}")
 
@@ -105,6 +111,8 @@ def _tokenizer_in_folder(folder: Folder) -> Header | TokenizerFiles:
         return TokenizerFiles(folder)
     if folder.quantization or folder.gguf_models():
         return folder.header(folder.chosen_gguf()[0])
+    if TEKKEN_FILE in folder.names:
+        return tokenizer_files(folder, TEKKEN_FILE)
     raise SourceError(
         f"{folder.label} has neither a tokenizer.json nor a GGUF file; "
         f"`save_pretrained` on a transformers tokenizer writes the former"

@@ -100,6 +100,20 @@ class Folder:
         )
 
 
+class HeldFolder(Folder):
+    """JSON files that are in memory already, in front of those of another folder."""
+
+    def __init__(self, label: str, held: dict[str, dict[str, Any]], behind: Folder | None = None) -> None:
+        self._held, self._behind = held, behind or Folder(label, [])
+        super().__init__(label, list({*held, *self._behind.names}))
+
+    def path(self, name: str) -> Path:
+        return self._behind.path(name)
+
+    def json(self, name: str) -> dict[str, Any]:
+        return self._held[name] if name in self._held else self._behind.json(name)
+
+
 def gguf_parts(name: str) -> list[str]:
     """The names of all files of the GGUF that `name` belongs to."""
     match = _PART.fullmatch(name)

@@ -18,7 +18,7 @@ from grammarc_runtime.sources.token_table import (
 
 TOKENIZER_FILE = "tokenizer.json"
 # Sixteen times the largest published vocabulary. An absurd id must not make us allocate a table for it.
-_MAX_TOKENS = 1 << 22
+MAX_TOKENS = 1 << 22
 _SEQUENCE_KEYS = ("normalizers", "pretokenizers", "processors", "decoders")
 
 
@@ -165,17 +165,17 @@ class TokenizerFiles:
         return [entry | {"id": int(key)} for key, entry in configured.items()] + added
 
     def _check_entry(self, token: object, text: object) -> None:
-        if not (isinstance(text, str) and type(token) is int and 0 <= token < _MAX_TOKENS):
+        if not (isinstance(text, str) and type(token) is int and 0 <= token < MAX_TOKENS):
             raise SourceError(
                 f"{self.label} is damaged: it gives the token {text!r:.40} the id {token!r:.40}"
             )
 
     def _declared_size(self) -> int:
         size = self._model_config.get("vocab_size") or 0
-        if not (isinstance(size, int) and 0 <= size <= _MAX_TOKENS):
+        if not (isinstance(size, int) and 0 <= size <= MAX_TOKENS):
             raise SourceError(
                 f"{self._folder.label}/config.json: vocab_size must be a whole number "
-                f"up to {_MAX_TOKENS:,}, not {size!r:.40}"
+                f"up to {MAX_TOKENS:,}, not {size!r:.40}"
             )
         return size
 

@@ -66,8 +66,9 @@ class Vocabulary:
     def load(
         cls, source: str | os.PathLike[str] | Any, *, end_tokens: Iterable[int | str] | None = None
     ) -> Vocabulary:
-        """Read a GGUF file, a `tokenizer.json`, a model folder, a hub id or a live `llama_cpp.Llama`.
+        """Read a GGUF file, a `tokenizer.json`, a `tekken.json`, a model folder or a hub id.
 
+        `source` may also be a live `llama_cpp.Llama` or `transformers` tokenizer.
         `end_tokens`, as ids or spellings, replaces the end tokens that the source implies.
         """
         from grammarc_runtime.sources import read_vocabulary
