@@ -1,6 +1,6 @@
 """`grammarc serve` beside llama.cpp's own server and `generate_many`, on one GGUF file and one schema.
 
-    python tests/benchmarks/serving.py --llama-server PATH [--model SOURCE] [--threads N] [--repeat N]
+    python tests/benchmarks/serving.py [--llama-server PATH] [--model SOURCE] [--threads N] [--repeat N]
 
 Each client streams one greedy extraction after another. The servers take turns, and each figure is the median
 of the rounds. Every round has new prompts, which share their instruction. Both servers listen on loopback.
@@ -15,7 +15,8 @@ import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 
 import httpx
 from engines import print_table
@@ -97,14 +98,25 @@ def in_process(model, grammar, prompts, clients):
     results = list(grammarc.generate_many(model, grammar, prompts, parallel=clients, max_tokens=MAX_TOKENS))
     return (
         len(prompts) / (time.perf_counter() - began),
-        0,
+        0.0,
         statistics.mean(len(each[0].text) for each in results),
     )
 
 
+def race(ways, clients, repeat):
+    rounds = []
+    for number in range(repeat):
+        prompts = [case.prompt for case in extractions(max(8, 2 * clients), seed=100 * clients + number)]
+        rounds.append({name: way(prompts, clients) for name, way in ways.items()})
+    for name in ways:
+        rate, first, length = map(statistics.median, zip(*(each[name] for each in rounds), strict=True))
+        ratio = statistics.median(each["grammarc serve"][0] / each[name][0] for each in rounds)
+        yield [clients, name, rate, first or None, float(length), ratio]
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--llama-server", required=True)
+    parser.add_argument("--llama-server")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M-Instruct")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--repeat", type=int, default=3)
@@ -112,66 +124,21 @@ def main():
     threads, most = arguments.threads, max(CLIENTS)
     model = grammarc.Model.load(arguments.model, n_threads=threads)
     grammar = grammarc.compile(SCHEMA, model.vocabulary)
-    theirs = (
-        "-m",
-        model.path,
-        "-t",
-        threads,
-        "-tb",
-        threads,
-        "-np",
-        most,
-        "-c",
-        512 * most,
-        "--offline",
-        "--no-ui",
-    )
-    with (
-        running(
-            sys.executable, "-m", "grammarc", "serve", "--model", model.path, "--n-threads", threads
-        ) as ours,
-        running(arguments.llama_server, *theirs) as peer,
-    ):
-        ways = [
-            lambda *given: load(ours, *given),
-            lambda *given: load(peer, *given),
-            lambda *given: in_process(model, grammar, *given),
-        ]
-        for way in ways:
+    ours = [sys.executable, "-m", "grammarc", "serve", "--model", model.path, "--n-threads", threads]
+    theirs = [arguments.llama_server, "-m", model.path, "-t", threads, "-tb", threads, "--offline", "--no-ui"]
+    with ExitStack() as stack:
+        ways = {
+            "grammarc serve": partial(load, stack.enter_context(running(*ours))),
+            "generate_many": partial(in_process, model, grammar),
+        }
+        if arguments.llama_server:
+            peer = stack.enter_context(running(*theirs, "-np", most, "-c", 512 * most))
+            ways["llama-server"] = partial(load, peer)
+        for way in ways.values():
             way([case.prompt for case in extractions(most, seed=-1)], most)
-        rows = []
-        for clients in CLIENTS:
-            batches = (
-                extractions(max(8, 2 * clients), seed=100 * clients + each)
-                for each in range(arguments.repeat)
-            )
-            rounds = [[way([case.prompt for case in batch], clients) for way in ways] for batch in batches]
-            (rate, first, length), (peer_rate, peer_first, peer_length), (many_rate, _, _) = (
-                map(statistics.median, zip(*figures, strict=True)) for figures in zip(*rounds, strict=True)
-            )
-            ratios = (statistics.median(each[0][0] / each[other][0] for each in rounds) for other in (1, 2))
-            rows.append(
-                [
-                    clients,
-                    rate,
-                    peer_rate,
-                    many_rate,
-                    *ratios,
-                    first,
-                    peer_first,
-                    float(length),
-                    float(peer_length),
-                ]
-            )
-    header = [
-        "clients",
-        "requests/s",
-        "llama-server",
-        "generate_many",
-        "ours / llama-server",
-        "ours / generate_many",
-    ]
-    print_table("Serving", [*header, "first token, ms", "llama-server", "characters", "llama-server"], rows)
+        rows = [row for clients in CLIENTS for row in race(ways, clients, arguments.repeat)]
+    header = ["clients", "way", "requests/s", "first token, ms", "characters", "ours / this"]
+    print_table("Serving", header, rows)
 
 
 if __name__ == "__main__":

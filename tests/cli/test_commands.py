@@ -220,6 +220,11 @@ def test_compile_never_overwrites_an_input(output):
     assert Path(output).read_bytes() == before
 
 
+def test_compile_says_when_the_table_is_partial():
+    assert "some masks were left" not in run(*COMPILE).stderr
+    assert "some masks were left" in run(*COMPILE, "--limit", "max_table_bytes=1").stderr
+
+
 def test_inspect_refuses_damaged_files():
     assert run(*COMPILE).exit_code == 0
     data = Path("g.grc").read_bytes()
