@@ -37,6 +37,7 @@ from .inference import (
     stream as stream,
 )
 from .inference.conversation import chat as chat
+from .serving.batches import BatchGenerator as BatchGenerator
 from .syntax import parse as parse
 from .syntax.lazy import lazy as lazy
 from .tools.tool_calls import ToolCalls as ToolCalls

@@ -12,7 +12,7 @@ import click
 from grammarc.cli.generate_options import Command, model_options
 from grammarc.cli.messages import tell
 from grammarc.cli.options import limit_option
-from grammarc.serving.http.bounds import Bounds, flag_of
+from grammarc.serving.bounds import Bounds, flag_of
 from grammarc_runtime.base.limits import Limits
 from grammarc_runtime.llama.model import Model
 

@@ -58,7 +58,7 @@ def generate(
     A Python type's objects are closed unless `closed_objects=False`. Results that its validators reject are
     left out, and if that is all of them, RejectionError is raised.
     """
-    for_grammar, for_search = _split(options)
+    for_grammar, for_search = split_options(options)
     settings = with_validation(checked_settings(for_search), grammar)
     compiled = compiled_for(grammar, checked_model(model).vocabulary, **for_grammar)
     return run_search(model.scheduler, compiled, start_of(model, compiled, prompt, settings), settings)
@@ -76,7 +76,7 @@ def generate_many(
 
     A prompt's error is raised in its turn; call `next` again to go on. `close()` cancels the rest.
     """
-    for_grammar, for_search = _split(options)
+    for_grammar, for_search = split_options(options)
     settings = with_validation(settings_for_many(for_search), grammar)
     compiled = compiled_for(grammar, checked_model(model).vocabulary, **for_grammar)
     return search_many(model, compiled, prompts, parallel, settings)
@@ -84,7 +84,7 @@ def generate_many(
 
 def stream(model: Model, grammar: AnyGrammar, prompt: Prompt, **options: Unpack[GenerateOptions]) -> Stream:
     """`generate` for one greedy or sampled text: an iterator of its pieces, with a `result` at the end."""
-    for_grammar, for_search = _split(options)
+    for_grammar, for_search = split_options(options)
     settings = with_validation(checked_settings(for_search), grammar)
     check_streamable(settings)
     compiled = compiled_for(grammar, checked_model(model).vocabulary, **for_grammar)
@@ -156,6 +156,6 @@ def with_validation(settings: Settings, grammar: AnyGrammar, *, as_json: bool = 
     return replace(settings, value_of=Validator(given, as_json=as_json))
 
 
-def _split(options: GenerateOptions) -> tuple[Any, dict[str, object]]:
+def split_options(options: GenerateOptions) -> tuple[Any, dict[str, object]]:
     for_grammar = {name: value for name, value in options.items() if name in GrammarOptions.__annotations__}
     return for_grammar, {name: value for name, value in options.items() if name not in for_grammar}

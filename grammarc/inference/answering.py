@@ -34,16 +34,7 @@ class PosedPrompt(NamedTuple):
     turn: Turn | None
 
     def fields_of(self, result: Result) -> dict[str, Any]:
-        """A result for JSON, which has no infinity: the log of a probability of zero is null."""
-        known = {
-            each.name: value for each in fields(result) if (value := getattr(result, each.name)) is not None
-        }
-        written = {name: None if value == -math.inf else value for name, value in known.items()}
-        try:
-            json.dumps(result.value, ensure_ascii=False, allow_nan=False).encode()
-        except (ValueError, RecursionError):  # Such as 1e999, which only `text` can hold.
-            del written["value"]
-        return written | ({"message": self.turn.message(result)} if self.turn else {})
+        return json_fields(result) | ({"message": self.turn.message(result)} if self.turn else {})
 
     def text_of(self, result: Result) -> str:
         return json.dumps(self.turn.message(result), ensure_ascii=False) if self.turn else result.text
@@ -107,3 +98,14 @@ class Answerer:
         if self.system is None or not messages or messages[0].get("role") == "system":
             return messages
         return [{"role": "system", "content": self.system}, *messages]
+
+
+def json_fields(result: Result) -> dict[str, Any]:
+    """A result for JSON, which has no infinity: the log of a probability of zero is null."""
+    known = {each.name: value for each in fields(result) if (value := getattr(result, each.name)) is not None}
+    written = {name: None if value == -math.inf else value for name, value in known.items()}
+    try:
+        json.dumps(result.value, ensure_ascii=False, allow_nan=False).encode()
+    except (ValueError, RecursionError):  # Such as 1e999, which only `text` can hold.
+        del written["value"]
+    return written

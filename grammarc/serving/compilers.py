@@ -12,20 +12,23 @@ import os
 import threading
 import warnings
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+import numpy as np
 import pebble
 
 from grammarc.compiling.compiler import compile
 from grammarc.compiling.processes import follow_parent
 from grammarc.compiling.warming import warm_up
 from grammarc.grammar import Grammar
+from grammarc.serving.bounds import CompileBounds
 from grammarc_runtime.base.errors import GrammarWarning, LimitError
 from grammarc_runtime.base.limits import Limits
 from grammarc_runtime.masks.artifact import Contents, Origin
+from grammarc_runtime.masks.closing import close_table
 from grammarc_runtime.masks.compiled import CompiledGrammar
 from grammarc_runtime.tokens.tables import Automaton, MaskTable
 from grammarc_runtime.tokens.vocabulary import Vocabulary
@@ -34,6 +37,7 @@ from grammarc_runtime.tokens.vocabulary import Vocabulary
 _NICENESS = 10
 
 _worker_vocabulary: list[Vocabulary] = []
+_worker_shelf_names: dict[bytes, str] = {}
 
 
 class Order(NamedTuple):
@@ -51,6 +55,8 @@ class Compiled(NamedTuple):
     grammar: CompiledGrammar
     extra: Any = None
     warnings: tuple[GrammarWarning, ...] = ()
+    shelf_name: str | None = None
+    """Of the precompiled grammar whose table it has."""
 
 
 class _Built(NamedTuple):
@@ -61,6 +67,7 @@ class _Built(NamedTuple):
     table: MaskTable
     extra: Any
     warnings: tuple[GrammarWarning, ...]
+    shelf_name: str | None
 
 
 @dataclass
@@ -70,20 +77,26 @@ class _Task:
 
 
 class Compilers:
-    """Any thread may use it."""
+    """Any thread may use it.
+
+    With `precompute`, each grammar gets its whole table. That is taken from the `shelf` if one there has the
+    same automaton, so a file can make an answer come sooner, but never change it.
+    """
 
     def __init__(
         self,
         vocabulary: Vocabulary,
         limits: Limits,
+        bounds: CompileBounds,
         *,
-        workers: int,
-        seconds: float,
-        most_cached: int,
         precompute: bool = False,
+        shelf: Mapping[str, CompiledGrammar] | None = None,
     ) -> None:
         self._vocabulary, self._limits, self._precompute = vocabulary, limits, precompute
-        self._workers, self._seconds, self._most_cached = workers, seconds, most_cached
+        self._workers, self._seconds = bounds.compile_workers, bounds.max_compile_seconds
+        self._most_cached = bounds.max_cached_grammars
+        self._shelf = shelf or {}
+        names = {_masks_digest(grammar.contents): name for name, grammar in self._shelf.items()}
         self._lock = threading.RLock()
         self._cache: OrderedDict[bytes, Compiled] = OrderedDict()
         self._tasks: dict[bytes, _Task] = {}
@@ -91,7 +104,7 @@ class Compilers:
         # Forking a process that has threads and a model is not safe.
         context: Any = multiprocessing.get_context("spawn")
         self._pool = pebble.ProcessPool(
-            workers, initializer=_start_worker, initargs=[vocabulary], context=context
+            self._workers, initializer=_start_worker, initargs=[vocabulary, names], context=context
         )
 
     def __len__(self) -> int:
@@ -162,25 +175,32 @@ class Compilers:
             case BaseException() as error:
                 return error
         built = work.result()
-        contents = Contents(
-            built.origin, with_ends(self._vocabulary, order.end_tokens), built.automaton, built.table
-        )
-        return Compiled(
-            CompiledGrammar(contents, self._limits, self._precompute), built.extra, built.warnings
-        )
+        table = built.table if built.shelf_name is None else self._shelf[built.shelf_name].contents.table
+        vocabulary = _with_ends(self._vocabulary, order.end_tokens)
+        contents = Contents(built.origin, vocabulary, built.automaton, table)
+        grammar = CompiledGrammar(contents, self._limits, self._precompute)
+        return Compiled(grammar, built.extra, built.warnings, built.shelf_name)
 
 
-def with_ends(vocabulary: Vocabulary, end_tokens: tuple[int, ...] | None) -> Vocabulary:
+def _with_ends(vocabulary: Vocabulary, end_tokens: tuple[int, ...] | None) -> Vocabulary:
     if end_tokens is None:
         return vocabulary
     return vocabulary.with_controls(len(vocabulary), end_tokens, vocabulary.special_tokens)
 
 
-def _start_worker(vocabulary: Vocabulary) -> None:
+def _masks_digest(contents: Contents) -> bytes:
+    """Of all that a table is made from. End tokens are not in it, but join each mask as it is filled."""
+    text = contents.vocabulary.text
+    arrays = map(np.asarray, (*vars(contents.automaton).values(), text.array, text.offsets))
+    return b"".join(hashlib.sha256(array.tobytes()).digest() for array in arrays)
+
+
+def _start_worker(vocabulary: Vocabulary, shelf_names: dict[bytes, str]) -> None:
     follow_parent()
     if hasattr(os, "nice"):
         os.nice(_NICENESS)
     _worker_vocabulary.append(vocabulary)
+    _worker_shelf_names.update(shelf_names)
     warm_up()
     # The first compile indexes the vocabulary, which must not count towards anyone's time.
     with warnings.catch_warnings(action="ignore"):
@@ -190,7 +210,11 @@ def _start_worker(vocabulary: Vocabulary) -> None:
 def _build(order: Order, limits: Limits, precompute: bool) -> _Built:
     with warnings.catch_warnings(record=True, action="always", category=GrammarWarning) as caught:
         grammar, extra = order.read(limits)
-        vocabulary = with_ends(_worker_vocabulary[0], order.end_tokens)
-        contents = compile(grammar, vocabulary, limits=limits, precompute=precompute).contents
+        vocabulary = _with_ends(_worker_vocabulary[0], order.end_tokens)
+        contents = compile(grammar, vocabulary, limits=limits, precompute=False).contents
+    name = _worker_shelf_names.get(_masks_digest(contents)) if _worker_shelf_names else None
+    table = contents.table
+    if precompute and name is None:
+        table = close_table(contents.automaton, vocabulary, limits, progress=False)
     others = (each.message for each in caught or () if isinstance(each.message, GrammarWarning))
-    return _Built(contents.origin, contents.automaton, contents.table, extra, (*grammar.warnings, *others))
+    return _Built(contents.origin, contents.automaton, table, extra, (*grammar.warnings, *others), name)

@@ -6,13 +6,15 @@ from functools import partial
 from typing import Any
 
 from grammarc.grammar import Grammar
+from grammarc.grammar.composition import one_of
 from grammarc.grammar.source import Source
 from grammarc.serving.compilers import Order
 from grammarc.syntax import read_quietly
 from grammarc.syntax.json_schema import deep_json
-from grammarc.syntax.json_schema.sources import ObjectSource
+from grammarc.syntax.json_schema.sources import ObjectSource, load_json
 from grammarc.tools.formats.base import Format
 from grammarc.tools.replies import ReplyParser, build_reply
+from grammarc_runtime.base.errors import ArgumentError
 from grammarc_runtime.base.limits import Limits
 
 
@@ -25,6 +27,11 @@ def schema_order(text: str, **options: Any) -> Order:
     return Order(partial(_schema, text, options))
 
 
+def choice_order(texts: str) -> Order:
+    """`texts` is a JSON list."""
+    return Order(partial(_choice, texts))
+
+
 def reply_order(kind: Format, tools: str, schema: str | None, **options: Any) -> Order:
     """`options` are those of `build_reply`. The order's extra is the `ReplyParser`."""
     return Order(partial(_reply, kind, tools, schema, options))
@@ -35,7 +42,14 @@ def _grammar(text: str, syntax: str | None, options: dict[str, Any], limits: Lim
 
 
 def _schema(text: str, options: dict[str, Any], limits: Limits) -> tuple[Grammar, None]:
-    return read_quietly(deep_json.loads(text), limits=limits, **options), None
+    schema = ObjectSource(text, title="<schema>")
+    if not isinstance(value := load_json(schema, limits), dict | bool):
+        raise ArgumentError(f"a JSON Schema is an object or a boolean, not {text:.40}")
+    return read_quietly(value, limits=limits, **options), None
+
+
+def _choice(texts: str, limits: Limits) -> tuple[Grammar, None]:
+    return one_of(*deep_json.loads(texts)), None
 
 
 def _reply(

@@ -9,7 +9,7 @@ from typing import Any
 
 from starlette.responses import JSONResponse
 
-from grammarc.serving.http.bounds import Bounds, flag_of
+from grammarc.serving.bounds import Bounds, flag_of
 from grammarc_runtime.base.errors import BudgetError, GrammarcError, GrammarError, LimitError
 
 _TYPE_BY_STATUS = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}

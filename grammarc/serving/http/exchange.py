@@ -13,7 +13,7 @@ from typing import Any
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from grammarc.serving.http.bounds import Bounds
+from grammarc.serving.bounds import Bounds
 from grammarc.serving.http.choices import Choices, Piece
 from grammarc.serving.http.errors import AsciiResponse, Refusal, ascii_json, refusal_for, server_fault
 from grammarc.serving.http.metrics import Metrics

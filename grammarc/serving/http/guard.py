@@ -11,7 +11,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from grammarc.serving.http.bounds import Bounds
+from grammarc.serving.bounds import Bounds
 from grammarc.serving.http.errors import Refusal, check_bound
 
 

@@ -9,8 +9,8 @@ from functools import partial
 from typing import Any
 
 from grammarc.inference.conversation import pose
+from grammarc.serving.bounds import Bounds
 from grammarc.serving.compilers import Compiled, Compilers, Order
-from grammarc.serving.http.bounds import Bounds
 from grammarc.serving.http.errors import Refusal, check_bound, refusal_for
 from grammarc.serving.http.requests import AnyRequest, ChatRequest, CompletionRequest
 from grammarc.serving.http.settings import settings_of

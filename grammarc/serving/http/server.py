@@ -12,8 +12,8 @@ from pathlib import Path
 import uvicorn
 
 from grammarc.compiling.warming import warm_up
+from grammarc.serving.bounds import Bounds
 from grammarc.serving.compilers import Compilers
-from grammarc.serving.http.bounds import Bounds
 from grammarc.serving.http.exchange import Service
 from grammarc.serving.http.guard import Guard, is_loopback
 from grammarc.serving.http.metrics import Metrics
@@ -48,13 +48,7 @@ def serve(
         model = stack.enter_context(load_model())
         shelf = load_shelf(grammars, model.vocabulary, limits) if grammars else {}
         warm_up()
-        compilers = Compilers(
-            model.vocabulary,
-            limits,
-            workers=bounds.compile_workers,
-            seconds=bounds.max_compile_seconds,
-            most_cached=bounds.max_cached_grammars,
-        )
+        compilers = Compilers(model.vocabulary, limits, bounds)
         stack.enter_context(closing(compilers)).wait_until_ready()
         planner = Planner(model, compilers, shelf, tool_format, bounds, limits)
         if problem := planner.why_no_tools():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from grammarc.serving.http.bounds import Bounds
+from grammarc.serving.bounds import Bounds
 from grammarc.serving.http.errors import Refusal, check_bound
 from grammarc.serving.http.requests import AnyRequest
 from grammarc_runtime.search.options import Settings, checked_settings
