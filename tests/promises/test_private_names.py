@@ -12,6 +12,7 @@ BORROWED = {
     "grammarc": {"_grammar", "_root"},
     # What old pickles hold.
     "grammarc/tools": {"_depth", "_in_reasoning", "_is_escaped", "_unread"},
+    "grammarc/serving/vllm": {"_use_async_grammar_compilation"},
     "grammarc/syntax/lark": {"_definitions", "_get_parser", "_translate_parser_exception", "_unpack_import"},
     "runtime/grammarc_runtime/kernels": {"_getvalue", "_rebuild", "_reduce"},
     "runtime/grammarc_runtime/llama": {"_ctx", "_lora_adapter", "_stack"},

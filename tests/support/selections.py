@@ -45,7 +45,7 @@ def problems(draw, texts=TEXTS):
 
 def grammar_of(problem, ending=ex.EMPTY):
     *arguments, ordered = problem
-    writer = ShapeWriter(RuleTable(""), Style(), grammarc.Limits(), False, None)
+    writer = ShapeWriter(RuleTable(""), Style(), grammarc.Limits(), False, None, None)
     rules = {
         "root": Rule(ex.sequence(selection_of(*arguments, writer, ordered), ending)),
         "barren": Rule(ex.sequence(ex.Text("a"), ex.RuleReference("barren"))),

@@ -20,6 +20,7 @@ from grammarc.checks.sampling.terminals import needs_vocabulary
 from grammarc.checks.sampling.trimming import trimmed
 from grammarc.grammar import Grammar
 from grammarc.grammar.analysis import reachable_parts
+from grammarc.grammar.expressions import Selection
 from grammarc_runtime.base.errors import GrammarError, LimitError
 from grammarc_runtime.base.progress import progress_bar
 
@@ -52,7 +53,9 @@ def compare(old: Grammar, new: Grammar, *, count: int = 5, max_steps: int | None
     is_opaque = any(needs_vocabulary(part) for grammar in (old, new) for part in reachable_parts(grammar))
     old, new = as_plain_text(old), as_plain_text(new)
     are_regular = is_regular(old) and is_regular(new)
-    steps = max_steps or (REGULAR_STEPS if are_regular else RECURSIVE_STEPS)
+    # A selection has a state for each set of its members, so a longer search would not end either.
+    has_selection = any(isinstance(part, Selection) for each in (old, new) for part in reachable_parts(each))
+    steps = max_steps or (REGULAR_STEPS if are_regular and not has_selection else RECURSIVE_STEPS)
     search = Search(Side(old, count), Side(new, count))
     sentences = 0
     with progress_bar("Comparing", None, "steps") as bar:
