@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas
 import pyarrow.parquet
 import pytest
 import ray
@@ -64,6 +65,12 @@ def test_the_results_are_those_of_generate_many(cluster, expected, tmp_path, kil
     assert bad["results"] == "[]" and "256" in bad["error"]
     assert (tmp_path / "killed").exists() == kill
     assert 2 <= len(list(tmp_path.glob("loaded-*"))) <= 2 + kill
+
+
+def test_a_data_frame_comes_back_as_one(expected):
+    frame = pandas.DataFrame({"prompt": [PROMPTS[0], None]}, index=[7, 3])
+    answered = grammarc.BatchGenerator(MODEL, SCHEMA, **OPTIONS)(frame)
+    assert answered["answer"].to_dict() == {7: expected[0][0].text, 3: ""} and answered["error"][3]
 
 
 def test_the_example(tmp_path):
