@@ -20,6 +20,7 @@ from grammarc.regular.regex.parser import ANY, TEXT_END, TEXT_START
 from grammarc.regular.regex.properties import property_ranges, unknown_property
 from grammarc.regular.regex.tree import Branch, Look, Loop, Node, concat, in_turn, most_copies
 from grammarc.regular.work import remembered
+from grammarc.syntax.cursor import Cursor
 from grammarc.syntax.json_schema.formulas import Formula, InShape, any_of
 from grammarc.syntax.json_schema.shapes import Span, StringShape
 from grammarc_runtime.base.errors import GrammarError, LimitError, NestingError
@@ -135,10 +136,9 @@ def _python(piece: str | Ranges | Span) -> str:
     return f"[{class_members(piece)}]" if piece else r"[^\s\S]"
 
 
-class _Scanner:
+class _Scanner(Cursor):
     def __init__(self, pattern: str) -> None:
-        self._text = pattern
-        self._at = 0
+        super().__init__(pattern)
         # The letters of the flags in force, and of those outside each group that is open.
         self._flags: set[str] = set()
         self._outer_flags: list[set[str]] = []
@@ -146,7 +146,7 @@ class _Scanner:
     def pieces(self) -> list[str | Ranges | Span]:
         """Sets of characters, quantifiers, and the rest as Python writes it."""
         pieces: list[str | Ranges | Span] = []
-        while self._at < len(self._text):
+        while self.at < len(self.text):
             if (piece := self._piece()) is None:
                 continue
             if isinstance(piece, Span) and pieces and isinstance(pieces[-1], Span):
@@ -155,14 +155,14 @@ class _Scanner:
         return pieces
 
     def _piece(self) -> str | Ranges | Span | None:
-        if found := self._take(_QUANTIFIER):
+        if found := self.take(_QUANTIFIER):
             return _repeats(found)
-        if found := self._take(_GROUP):
+        if found := self.take(_GROUP):
             self._outer_flags.append(self._flags)
             return found[0] if found[1] is None else "(?:"
-        if found := self._take(_FLAGS):
+        if found := self.take(_FLAGS):
             return self._set_flags(found)
-        if found := self._take(_ANCHOR):
+        if found := self.take(_ANCHOR):
             return self._anchor(found[0][-1])
         character = self._next()
         if character == "(":
@@ -182,7 +182,7 @@ class _Scanner:
         turned_on, turned_off, ending = found.groups("")
         if ending == ":":
             self._outer_flags.append(self._flags)
-        elif _QUANTIFIER.match(self._text, self._at):
+        elif _QUANTIFIER.match(self.text, self.at):
             raise UnsupportedPattern(f"a quantifier follows {found[0]}, which is nothing to repeat")
         self._flags = self._flags.union(turned_on).difference(turned_off)
         return "(?:" if ending == ":" else None
@@ -206,11 +206,11 @@ class _Scanner:
         return complement_ranges(ranges) if negated else ranges
 
     def _class(self) -> Ranges:
-        negated = self._skip("^")
+        negated = self.skip("^")
         spans: list[tuple[int, int]] = []
-        while not self._skip("]"):
+        while not self.skip("]"):
             low = self._class_member()
-            if self._text.startswith("-]", self._at) or not self._skip("-"):
+            if self.text.startswith("-]", self.at) or not self.skip("-"):
                 spans += _as_ranges(low)
             elif isinstance(high := self._class_member(), int) and isinstance(low, int):
                 if low > high:
@@ -225,13 +225,13 @@ class _Scanner:
         return self._escape() if character == "\\" else ord(character)
 
     def _escape(self) -> int | Ranges:
-        if found := self._take(_CODE):
+        if found := self.take(_CODE):
             if found[1]:
                 return 0x10000 + (int(found[1], 16) - 0xD800 << 10) + int(found[2], 16) - 0xDC00
             if (point := int(next(filter(None, found.groups())), 16)) > LAST_CODE_POINT:
                 raise UnsupportedPattern(f"\\{found[0]} is past the last code point")
             return point
-        if found := self._take(_PROPERTY):
+        if found := self.take(_PROPERTY):
             if (ranges := property_ranges(found[1] or found[2] or "")) is None:
                 raise UnsupportedPattern(unknown_property(f"\\{found[0]}"))
             return self._matching(ranges, negated=found[0][0] == "P")
@@ -251,21 +251,11 @@ class _Scanner:
             raise UnsupportedPattern(f"\\{letter} is not a complete escape of ECMA-262")
         return ord(letter)
 
-    def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        if found := pattern.match(self._text, self._at):
-            self._at = found.end()
-        return found
-
-    def _skip(self, character: str) -> bool:
-        found = self._text.startswith(character, self._at)
-        self._at += found
-        return found
-
     def _next(self) -> str:
-        if self._at == len(self._text):
+        if self.at == len(self.text):
             raise UnsupportedPattern("a class or an escape is not finished")
-        self._at += 1
-        return self._text[self._at - 1]
+        self.at += 1
+        return self.text[self.at - 1]
 
 
 def _repeats(found: re.Match[str]) -> Span:

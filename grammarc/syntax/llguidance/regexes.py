@@ -23,6 +23,7 @@ from grammarc.regular.regex.parser import ANY, TEXT_END, TEXT_START, without_idl
 from grammarc.regular.regex.properties import PROPERTY_ESCAPE, escape_name, property_ranges, unknown_property
 from grammarc.regular.regex.tree import Branch, Loop, Node, Set, concat, is_plain
 from grammarc.regular.work import spend
+from grammarc.syntax.cursor import Cursor
 from grammarc_runtime.base.limits import Limits
 
 _ASCII: Ranges = ((0, 0x7F),)
@@ -78,21 +79,21 @@ def regex_node(pattern: Source, flags: str, limits: Limits) -> Node:
     return node
 
 
-class _RegexParser:
+class _RegexParser(Cursor):
     def __init__(self, pattern: Source, flags: str, limits: Limits) -> None:
-        self._pattern, self._text, self._limits = pattern, pattern.text, limits
-        self._at = self._depth = 0
+        super().__init__(pattern.text)
+        self._pattern, self._limits, self._depth = pattern, limits, 0
         self._flags = frozenset("u" + flags)
 
     def whole(self) -> Node:
         node = self._options()
-        if self._at < len(self._text):
-            raise self._pattern.error("this ) closes nothing; write \\) for the character", self._at)
+        if self.at < len(self.text):
+            raise self._pattern.error("this ) closes nothing; write \\) for the character", self.at)
         return node
 
     def _options(self) -> Node:
         options = [self._sequence()]
-        while self._skip("|"):
+        while self.skip("|"):
             options.append(self._sequence())
         return options[0] if len(options) == 1 else Branch(tuple(options))
 
@@ -105,7 +106,7 @@ class _RegexParser:
 
     def _repeated(self, item: Node) -> Node:
         while self._peek() in ("*", "+", "?", "{"):
-            start, found = self._at, self._take(_QUANTIFIER)
+            start, found = self.at, self.take(_QUANTIFIER)
             if not found:
                 advice = "write {n}, {n,} or {m,n}, or \\{ for the character"
                 raise self._pattern.error(f"this is not a count; {advice}", start)
@@ -115,24 +116,24 @@ class _RegexParser:
                 item = Loop(
                     item, *checked_count(found[1], found[3] if found[2] else found[1], self._pattern, start)
                 )
-                self._skip("?")
+                self.skip("?")
         return item
 
     def _item(self) -> Node | None:
         """None for `(?i)`, which holds to the end of the group that it is in."""
-        start, character = self._at, self._peek()
+        start, character = self.at, self._peek()
         if character == "(":
             return self._group()
         if character in "*+?{":
             problem = f"nothing to repeat before {character}; write \\{character} for the character"
             raise self._pattern.error(problem, start)
-        if anchor := self._take(_ANCHOR):
+        if anchor := self.take(_ANCHOR):
             if "m" in self._flags and anchor[0] in "^$":
                 raise self._pattern.error(
                     "a terminal cannot look for the ends of lines; match \\n itself", start
                 )
             return TEXT_START if anchor[0] in ("^", r"\A") else TEXT_END
-        if self._skip("."):
+        if self.skip("."):
             line_ends = ((10, 10), (13, 13)) if "R" in self._flags else ((10, 10),)
             ranges = ANY.ranges if "s" in self._flags else complement_ranges(line_ends)
         else:
@@ -145,51 +146,51 @@ class _RegexParser:
         return Set(ranges)
 
     def _group(self) -> Node | None:
-        start, outer_flags = self._at, self._flags
-        if flags := self._take(_FLAGS):
+        start, outer_flags = self.at, self._flags
+        if flags := self.take(_FLAGS):
             self._flags = self._flags.union(flags[1]).difference(flags[2] or "")
             if flags[3] == ")":
                 return None
-        elif not self._take(_OPENING):
-            if self._text.startswith(("(?=", "(?!", "(?<=", "(?<!"), start):
+        elif not self.take(_OPENING):
+            if self.text.startswith(("(?=", "(?!", "(?<=", "(?<!"), start):
                 problem = "llguidance's regexes have no lookaround; use & and ~ in a terminal"
             else:
                 problem = "a (? group must be (?:...), have a name, or set the flags i, m, s, x, u, U and R"
             raise self._pattern.error(problem, start)
         self._descend(start)
         node = self._options()
-        if not self._skip(")"):
+        if not self.skip(")"):
             raise self._pattern.error("this ( is never closed; add a )", start)
         self._depth -= 1
         self._flags = outer_flags
         return node
 
     def _class(self) -> Ranges:
-        start = self._at
+        start = self.at
         self._descend(start)
-        self._skip("[")
-        negated = self._skip("^")
+        self.skip("[")
+        negated = self.skip("^")
         # Dashes, or else a bracket, stand for themselves at the start.
         leading = []
-        while self._skip("-"):
+        while self.skip("-"):
             leading.append((ord("-"), ord("-")))
-        if not leading and self._skip("]"):
+        if not leading and self.skip("]"):
             leading.append((ord("]"), ord("]")))
         ranges = self._members(leading, start)
-        while operator := self._take(_SET_OPERATOR):
+        while operator := self.take(_SET_OPERATOR):
             ranges = _SET_OPERATIONS[operator[0]](ranges, self._members([], start))
-        self._skip("]")
+        self.skip("]")
         self._depth -= 1
         return complement_ranges(ranges) if negated else ranges
 
     def _members(self, spans: list[tuple[int, int]], opened_at: int) -> Ranges:
         """`spans`, and all up to an operator or the end of the class."""
-        while self._peek() != "]" and not _SET_OPERATOR.match(self._text, self._at):
+        while self._peek() != "]" and not _SET_OPERATOR.match(self.text, self.at):
             if not self._peek():
                 raise self._pattern.error(
                     "this class is never closed; write \\[ for the character", opened_at
                 )
-            if named := self._take(_POSIX_CLASS):
+            if named := self.take(_POSIX_CLASS):
                 ends = list(map(ord, _POSIX_ENDS[named[2]]))
                 spans += self._cased(tuple(zip(ends[::2], ends[1::2], strict=True)), negated=bool(named[1]))
             else:
@@ -198,8 +199,8 @@ class _RegexParser:
         return self._cased(merge_ranges(spans))
 
     def _range(self) -> Ranges:
-        start, low = self._at, self._character()
-        if self._peek() != "-" or not self._take(_RANGE_DASH) or not self._peek():
+        start, low = self.at, self._character()
+        if self._peek() != "-" or not self.take(_RANGE_DASH) or not self._peek():
             return _as_ranges(low)
         high = self._character()
         if not isinstance(low, int) or not isinstance(high, int):
@@ -212,22 +213,22 @@ class _RegexParser:
 
     def _character(self) -> int | Ranges:
         """A character, or the set that an escape stands for."""
-        start = self._at
-        if self._text[start] != "\\":
-            self._at += 1
-            return ord(self._text[start])
-        if code := self._take(_CODE):
+        start = self.at
+        if self.text[start] != "\\":
+            self.at += 1
+            return ord(self.text[start])
+        if code := self.take(_CODE):
             point = int(next(filter(None, code.groups())), 16)
             if point > LAST_CODE_POINT or 0xD800 <= point <= 0xDFFF:
                 raise self._pattern.error(f"{code[0]} is not a Unicode character", start)
             return point
-        if escape := self._take(_PROPERTY):
+        if escape := self.take(_PROPERTY):
             name = escape_name(escape[0]).replace(":", "=")
             if (ranges := property_ranges(name) or property_ranges(name.lower().removeprefix("is"))) is None:
                 raise self._pattern.error(unknown_property(escape[0]), start)
             return self._cased(ranges, negated=escape[0][1] == "P")
-        letter = self._text[start + 1]
-        self._at += 2
+        letter = self.text[start + 1]
+        self.at += 2
         if letter in "dswDSW":
             ranges = (
                 _shorthand(letter.lower())
@@ -265,17 +266,12 @@ class _RegexParser:
     def _peek(self) -> str:
         """The next character that counts, or "" at the end."""
         if "x" in self._flags:
-            self._take(_BLANKS)
-        return self._text[self._at : self._at + 1]
+            self.take(_BLANKS)
+        return self.text[self.at : self.at + 1]
 
-    def _skip(self, character: str) -> bool:
+    def skip(self, character: str) -> bool:
         found = self._peek() == character
-        self._at += found
-        return found
-
-    def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        if found := pattern.match(self._text, self._at):
-            self._at = found.end()
+        self.at += found
         return found
 
 

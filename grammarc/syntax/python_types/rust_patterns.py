@@ -16,6 +16,7 @@ from pydantic_core import SchemaError, SchemaValidator, core_schema
 from grammarc.grammar.expressions import LAST_CODE_POINT, intersect_ranges, merge_ranges
 from grammarc.regular.dfa import ENCODABLE
 from grammarc.regular.regex.classes import every_character
+from grammarc.syntax.cursor import Cursor
 from grammarc.syntax.json_schema.patterns import UnsupportedPattern
 
 _SPACING = re.compile(r"(?:\s|#.*)*")
@@ -45,29 +46,25 @@ def translated(pattern: str) -> str:
     return _Translator(pattern).group(frozenset("u"))
 
 
-class _Translator:
-    def __init__(self, pattern: str) -> None:
-        self._text = pattern
-        self._at = 0
-
+class _Translator(Cursor):
     def group(self, flags: frozenset[str]) -> str:
         """All up to the end of the group that is open. A change of flags lasts that long."""
         pieces: list[str] = []
         is_repeatable = False
         while True:
             if "x" in flags:
-                self._take(_SPACING)
-            if self._at == len(self._text) or self._skip(")"):
+                self.take(_SPACING)
+            if self.at == len(self.text) or self.skip(")"):
                 return "".join(pieces)
-            if found := self._take(_QUANTIFIER):
+            if found := self.take(_QUANTIFIER):
                 # Rust also repeats anchors, and what is already repeated.
                 repeated = pieces.pop() if is_repeatable else f"(?:{pieces.pop()})"
                 pieces.append(repeated + "".join(found[1].split()))
                 is_repeatable = False
-            elif found := self._take(_ANCHOR):
+            elif found := self.take(_ANCHOR):
                 pieces.append(_anchor(found[0], flags))
                 is_repeatable = False
-            elif found := self._take(_FLAGS):
+            elif found := self.take(_FLAGS):
                 changed = flags.union(found[1]).difference(found[2] or "")
                 if found[3] == ")":
                     flags = changed
@@ -79,34 +76,24 @@ class _Translator:
                 is_repeatable = True
 
     def _item(self, flags: frozenset[str]) -> str:
-        if self._skip("|"):
+        if self.skip("|"):
             return "|"
-        if self._take(_GROUP):
+        if self.take(_GROUP):
             return f"(?:{self.group(flags)})"
-        found = self._take(_CHARACTER)
+        found = self.take(_CHARACTER)
         return _characters(found[0] if found else self._class(flags), flags)
 
     def _class(self, flags: frozenset[str]) -> str:
         """Classes nest, and a `]` may stand for itself. One ends at the first `]` that makes it valid."""
-        start = self._at
-        while end := self._text.find("]", self._at) + 1:
-            self._at = end
+        start = self.at
+        while end := self.text.find("]", self.at) + 1:
+            self.at = end
             try:
-                _validator(_with_flags(self._text[start:end], flags))
+                _validator(_with_flags(self.text[start:end], flags))
             except SchemaError:
                 continue
-            return self._text[start:end]
+            return self.text[start:end]
         raise UnsupportedPattern("a class is not finished")
-
-    def _take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        if found := pattern.match(self._text, self._at):
-            self._at = found.end()
-        return found
-
-    def _skip(self, character: str) -> bool:
-        found = self._text.startswith(character, self._at)
-        self._at += found
-        return found
 
 
 def _anchor(anchor: str, flags: frozenset[str]) -> str:
