@@ -157,10 +157,12 @@ class Compilers:
                 while len(self._cache) > self._most_cached:
                     self._cache.popitem(last=False)
             for waiter in list(task.waiters):
-                if waiter.set_running_or_notify_cancel():
-                    waiter.set_result(outcome) if isinstance(outcome, Compiled) else waiter.set_exception(
-                        outcome
-                    )
+                if not waiter.set_running_or_notify_cancel():
+                    continue
+                if isinstance(outcome, Compiled):
+                    waiter.set_result(outcome)
+                else:
+                    waiter.set_exception(outcome)
 
     def _outcome(self, work: Future[_Built], order: Order) -> Compiled | BaseException:
         match work.exception():
